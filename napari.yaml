@@ -1,0 +1,1 @@
+napari_kernelboost/napari.yaml

@@ -1,0 +1,1 @@
+"""Planes, samples, kernels, trees, losses, boosting and prediction: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The public estimators, their presets and their metrics."""

@@ -1,0 +1,1 @@
+"""Axes, strokes, tiles, and the files that hold images and models."""

@@ -1,0 +1,56 @@
+"""Which axis of an array is time, depth, channel, row and column."""
+
+from collections.abc import Sequence
+
+AXES = "TZCYX"
+Shape = tuple[int, ...]
+
+
+def check_axes(axes: str, shape: Sequence[int]) -> str:
+    """Return `axes` in upper case, if it names each axis of an array of this shape."""
+    axes = axes.upper()
+    if not {"Y", "X"} <= set(axes) <= set(AXES) or len(set(axes)) != len(axes):
+        raise ValueError(
+            f"axes={axes!r} must hold Y and X, and may hold T, Z and C, each at most once."
+        )
+    if len(axes) != len(shape):
+        raise ValueError(
+            f"axes={axes!r} names {len(axes)} axes, but the image has shape {tuple(shape)}."
+        )
+    return axes
+
+
+def label_shape(shape: Sequence[int], axes: str) -> Shape:
+    """The shape of an image's labels: its own, without the channel axis."""
+    return tuple(int(size) for size, axis in zip(shape, axes, strict=True) if axis != "C")
+
+
+def infer_axes(image_shape: Sequence[int], labels_shape: Sequence[int]) -> str:
+    """The axes that follow from the two shapes. A stack is depth; time must be named."""
+    image, labels = tuple(image_shape), tuple(labels_shape)
+    if not 2 <= len(labels) <= 4:
+        raise ValueError(f"Labels need 2 to 4 axes, but have shape {labels}.")
+    plain = "TZYX"[-len(labels) :]
+    if image == labels:
+        readings = [plain]
+    else:
+        readings = [
+            f"{plain[:at]}C{plain[at:]}"
+            for at in range(len(image))
+            if image[:at] + image[at + 1 :] == labels
+        ]
+    if not readings:
+        raise ValueError(
+            f"The labels have shape {labels}, which does not match the image's {image}: "
+            "they need the image's shape without its channel axis."
+        )
+    if len(readings) > 1 and image[readings[0].index("C")] > 1:
+        options = " or ".join(f"axes={reading!r}" for reading in readings)
+        raise ValueError(f"The channel axis of shape {image} is ambiguous: pass {options}.")
+    if len(labels) == 4 and min(labels[:2]) > 1:
+        raise ValueError(
+            f"Time and depth are ambiguous in shape {image}: pass axes, such as {readings[0]!r}."
+        )
+    if len(labels) == 4 and labels[0] > 1:
+        return readings[0].translate(str.maketrans("TZ", "ZT"))
+    return readings[0]

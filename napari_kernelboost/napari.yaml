@@ -1,0 +1,2 @@
+name: napari-kernelboost
+display_name: KernelBoost
