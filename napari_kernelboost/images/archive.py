@@ -48,7 +48,8 @@ def write_archive(
     path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
 ) -> None:
     """Save atomically. Whatever `read_archive` would refuse is refused here."""
-    text = json.dumps({**header, "format": FORMAT, "version": VERSION}, allow_nan=False).encode()
+    container = {"format": FORMAT, "version": VERSION, "arrays": sorted(arrays)}
+    text = json.dumps({**header, **container}, allow_nan=False).encode()
     for name, array in arrays.items():
         if array.dtype.kind not in _NUMERIC_KINDS:
             raise ValueError(f"The array {name!r} holds {array.dtype}, not numbers.")
@@ -74,10 +75,10 @@ def read_archive(path: PathLike) -> tuple[Header, Arrays]:
         with zipfile.ZipFile(path) as archive:
             entries = _checked_entries(archive, path)
             header = _read_header(archive)
-            return header, {
-                entry.filename.removesuffix(".npy"): _read_array(archive, entry)
-                for entry in entries
-            }
+            # The header has a checksum and the zip's directory has none.
+            if header.pop("arrays", None) != sorted(entries):
+                raise zipfile.BadZipFile("its arrays are not those that its header lists")
+            return header, {name: _read_array(archive, entry) for name, entry in entries.items()}
     except zipfile.BadZipFile as error:
         raise ValueError(
             f"Cannot open {path.name}: it is damaged, or not a KernelBoost file ({error})."
@@ -112,12 +113,12 @@ def _is_bomb(unpacked: int, path: Path) -> bool:
     return unpacked > max(_ALLOWANCE, _MAX_EXPANSION * path.stat().st_size)
 
 
-def _checked_entries(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInfo]:
+def _checked_entries(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]:
     """The array entries, once the zip's directory shows that they are safe to unpack."""
     entries, names = archive.infolist(), archive.namelist()
     if _HEADER not in names:
         raise ValueError("it is not a KernelBoost file.")
-    arrays = [entry for entry in entries if entry.filename.endswith(".npy")]
+    arrays = {e.filename.removesuffix(".npy"): e for e in entries if e.filename.endswith(".npy")}
     unpacked = sum(entry.file_size for entry in entries)
     _check_size(unpacked, archive.getinfo(_HEADER).file_size, len(arrays))
     if _is_bomb(unpacked, path):
@@ -132,7 +133,7 @@ def _checked_entries(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipIn
 
 def _read_header(archive: zipfile.ZipFile) -> Header:
     with archive.open(_HEADER) as file:
-        text = file.read(MAX_HEADER_BYTES)
+        text = file.read(archive.getinfo(_HEADER).file_size)  # unbounded without a size
     header = json.loads(text, parse_float=_finite, parse_constant=_finite)
     if not isinstance(header, dict) or header.pop("format", None) != FORMAT:
         raise ValueError("it is not a KernelBoost file.")

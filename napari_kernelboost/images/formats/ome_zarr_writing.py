@@ -1,0 +1,63 @@
+"""Writing OME-Zarr 0.4, the version that most viewers read, with a pyramid."""
+
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from napari_kernelboost.images.colors import rgb
+from napari_kernelboost.images.formats.export import TILE, Export
+from napari_kernelboost.images.tiles import tiles
+
+_VERSION = "0.4"
+_AXIS_TYPES = {"T": "time", "C": "channel"}
+
+
+def write(path: Path, export: Export) -> None:
+    source: Any
+    source, axes = export.arranged("TCZYX")
+    group = zarr.open_group(path, mode="w", zarr_format=2)
+    chunks = [TILE if axis in "YX" else 1 for axis in axes]
+    datasets: list[dict[str, Any]] = []
+    while not datasets or max(source.shape[-2:]) > 2 * TILE:
+        level = len(datasets)
+        # Every other pixel of the level before, which keeps label values as they are.
+        steps = [2 if level and axis in "YX" else 1 for axis in axes]
+        array = group.create_array(
+            str(level),
+            shape=tuple(-(-size // step) for size, step in zip(source.shape, steps, strict=True)),
+            chunks=tuple(chunks),
+            dtype=source.dtype,
+            compressors={"id": "blosc", "cname": "lz4"},
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+            fill_value=0,
+        )
+        for region in tiles(array.shape, [4 * TILE if axis in "YX" else 1 for axis in axes]):
+            spans = zip(region, steps, strict=True)
+            array[region] = source[tuple(slice(s.start * n, s.stop * n, n) for s, n in spans)]
+        scale = [export.pixel_size.get(a, 1.0) * (2**level if a in "YX" else 1) for a in axes]
+        transforms = [{"type": "scale", "scale": scale}]
+        datasets.append({"path": str(level), "coordinateTransformations": transforms})
+        source = array
+    pyramid = {"version": _VERSION, "axes": _described(axes, export), "datasets": datasets}
+    group.update_attributes({"multiscales": [pyramid], **_display(export)})
+
+
+def _described(axes: str, export: Export) -> list[dict[str, str]]:
+    return [
+        {"name": axis.lower(), "type": _AXIS_TYPES.get(axis, "space")}
+        | ({"unit": "micrometer"} if axis in export.pixel_size else {})
+        for axis in axes
+    ]
+
+
+def _display(export: Export) -> dict[str, Any]:
+    if export.is_segmentation:
+        colors = [{"label-value": v, "rgba": [*rgb(c), 255]} for v, c in export.colors.items()]
+        return {"image-label": {"version": _VERSION, "colors": colors}}
+    window = {"min": 0, "max": 1, "start": 0, "end": 1}
+    channels = [
+        {"label": name, "color": color[1:7].upper(), "window": window, "active": True}
+        for name, color in zip(export.names, export.colors.values(), strict=True)
+    ]
+    return {"omero": {"channels": channels}}
