@@ -31,7 +31,9 @@ def write(path: Path, export: Export) -> None:
         # Probabilities are not compressed: that takes longer than predicting them, for little.
         options |= {"compression": "zlib", "compressionargs": {"level": 1}}
         if data.dtype == np.uint8:
-            options |= {"photometric": "palette", "colormap": _color_table(export)}
+            options["photometric"] = "palette"
+        if imagej or data.dtype == np.uint8:
+            options["colormap"] = _color_table(export)
     if export.pixel_size:
         per_unit = 1 if imagej else 1e4
         options["resolution"] = [per_unit / export.pixel_size[axis] for axis in "XY"]
@@ -57,8 +59,15 @@ def _pieces(data: LazyArray, plane_shape: tuple[int, int]) -> Iterator[NDArray[A
 def _color_table(export: Export) -> NDArray[np.uint16]:
     table = np.zeros((3, 256), np.uint16)
     for label, color in export.colors.items():
-        table[:, label] = np.multiply(rgb(color), 257)
+        # Never the entry of 0, which stays black.
+        entry = np.clip(int(label * 256 / (_display_maximum(export) + 1) + 0.5), 1, 255)
+        table[:, entry] = np.multiply(rgb(color), 257)
     return table
+
+
+def _display_maximum(export: Export) -> int:
+    """ImageJ spreads a table of 256 colours over the values from 0 to this."""
+    return max([255, *export.colors])
 
 
 def _for_imagej(export: Export) -> dict[str, Any]:
@@ -69,26 +78,14 @@ def _for_imagej(export: Export) -> dict[str, Any]:
         metadata["spacing"] = export.pixel_size["Z"]
     if not export.is_segmentation:
         ramps = [np.linspace(0, rgb(color), 256).T for color in export.colors.values()]
-        planes = int(np.prod(export.data.shape[1:])) // _plane_pixels(export)
+        planes = export.arranged("TZ")[0].size
         return metadata | {
             "mode": "composite",
             "LUTs": [ramp.round().astype(np.uint8) for ramp in ramps],
             "Ranges": (0.0, 1.0) * len(ramps),
             "Labels": export.names * planes,
         }
-    if export.data.dtype != np.uint8:
-        # ImageJ spreads a table of 256 colours over the display range.
-        top = max(export.colors, default=1)
-        table = np.zeros((3, 256), np.uint8)
-        for label, color in export.colors.items():
-            table[:, min(int(label * 256 / (top + 1) + 0.5), 255)] = rgb(color)
-        metadata |= {"min": 0, "max": top, "LUTs": [table]}
-    return metadata
-
-
-def _plane_pixels(export: Export) -> int:
-    height, width = export.arranged("YX")[0].shape
-    return height * width
+    return metadata | {"min": 0, "max": _display_maximum(export)}
 
 
 def _for_ome(export: Export) -> dict[str, Any]:
