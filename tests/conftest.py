@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from scipy import ndimage
 
 # The layer on which two threads in parallel numba code abort the process, as users' would.
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
@@ -26,6 +28,28 @@ def benchmark_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the benchmark images: set KERNELBOOST_DATA to their folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """Makes a noisy uint8 image of bright blobs, and its truth: 1 outside them, 2 inside."""
+
+    def make(shape=(60, 70), seed=0):
+        rng = np.random.default_rng(seed)
+        field = ndimage.gaussian_filter(rng.normal(size=shape), 3)
+        inside = field > np.quantile(field[..., :60, :70], 0.75)
+        image = rng.normal(80 + 80 * inside, 15).clip(0, 255)
+        return image.astype(np.uint8), inside.astype(np.uint8) + 1
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def blob_model(blobs):
+    """A small model of `blobs`, with pixels of 0.5 µm. Copy it before changing it."""
+    from napari_kernelboost import KernelBoost
+
+    return KernelBoost(n_estimators=12).fit(*blobs(), spacing=(0.5, 0.5))
 
 
 @pytest.fixture

@@ -1,14 +1,22 @@
-"""The colours of classes in exported files."""
+"""The colours of classes."""
 
+import colorsys
 from collections.abc import Mapping, Sequence
 
-# Okabe and Ito's set, which readers with colour blindness can tell apart.
-_DEFAULTS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
+# Bright on dark images, and distinct for colour-blind eyes for as long as possible.
+_PALETTE = ("#4c9bff", "#ffd21f", "#ff5fc8", "#1fd6a0", "#ff7a33", "#a98bff", "#7fe9ff", "#b5e655")
+
+
+def default_color(label: int) -> str:
+    if 0 < label <= len(_PALETTE):
+        return _PALETTE[label - 1]
+    parts = colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.7, 1)
+    return "#" + bytes(round(255 * part) for part in parts).hex()
 
 
 def class_colors(classes: Sequence[int], chosen: Mapping[int, str] | None) -> list[str]:
-    """A "#rrggbb" for each class: the chosen one, or a default."""
-    return [(chosen or {}).get(c, _DEFAULTS[(c - 1) % len(_DEFAULTS)]) for c in map(int, classes)]
+    """A "#rrggbb" for each class: the chosen one, or its default."""
+    return [(chosen or {}).get(label, default_color(label)) for label in map(int, classes)]
 
 
 def rgb(color: str) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Connected objects of a label array of any size, found tile by tile."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,13 @@ def object_tiles(shape: tuple[int, ...], axes: str) -> Iterator[Region]:
     """Tiles of a few million pixels, each within one time point."""
     narrowing = 4 if "Z" in axes else 1
     return tiles(shape, [-(-_TILE[axis] // (narrowing if axis in "YX" else 1)) for axis in axes])
+
+
+def widened(region: Region, halo: Sequence[int]) -> tuple[Region, Region]:
+    """The region with a halo, which may overshoot the far edges, and its own place in that."""
+    outer = tuple(slice(max(s.start - h, 0), s.stop + h) for s, h in zip(region, halo, strict=True))
+    core = (slice(s.start - o.start, s.stop - o.start) for s, o in zip(region, outer, strict=True))
+    return outer, tuple(core)
 
 
 class Components:
@@ -61,8 +68,8 @@ class Components:
         from skimage.measure import label
 
         rim = [int(s.start > 0 and axis != "T") for s, axis in zip(region, self._axes, strict=True)]
-        widened = tuple(slice(s.start - r, s.stop) for s, r in zip(region, rim, strict=True))
-        tile = np.asarray(self._labels[widened])
+        outer = tuple(slice(s.start - r, s.stop) for s, r in zip(region, rim, strict=True))
+        tile = np.asarray(self._labels[outer])
         pieces, count = label(tile * (tile != self._ignore), return_num=True)
         return tile, pieces, count, tuple(slice(r, None) for r in rim)
 

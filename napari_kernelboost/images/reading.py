@@ -1,9 +1,9 @@
 """Opening an image file, so that one picture gives one array however it was saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,12 @@ class ImageFile:
     spacing: tuple[float, ...] | None
     guessed: bool = False
     n_scenes: int = 1
+
+    def with_axes(self, axes: str) -> Self:
+        """Another reading of the same array. The pixel size is kept where it still applies."""
+        spacing = self.spacing and self.spacing[-2 - ("Z" in axes) :]
+        fits = spacing is not None and len(spacing) == 2 + ("Z" in axes)
+        return replace(self, axes=axes, spacing=spacing if fits else None)
 
 
 def open_image(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.components import object_tiles
+from napari_kernelboost.images.components import object_tiles, widened
 
 # Objects up to this many pixels across are split as if there were no tiles.
 _HALO = {"T": 0, "Z": 16, "Y": 128, "X": 128}
@@ -23,16 +23,10 @@ def split_touching(
     sampling = [sizes.get(axis, 1.0) / min(spacing or (1.0,)) for axis in axes if axis != "T"]
     cuts = []
     for region in object_tiles(labels.shape, axes):
-        widened = tuple(
-            slice(max(s.start - _HALO[axis], 0), s.stop + _HALO[axis])
-            for s, axis in zip(region, axes, strict=True)
-        )
-        tile = np.asarray(labels[widened])
+        outer, core = widened(region, [_HALO[axis] for axis in axes])
+        tile = np.asarray(labels[outer])
         frame = tile.squeeze(axes.index("T")) if "T" in axes else tile
         lines = _cut_lines(frame * (frame != background), sampling).reshape(tile.shape)
-        core = tuple(
-            slice(s.start - w.start, s.stop - w.start) for s, w in zip(region, widened, strict=True)
-        )
         cuts.append((region, np.flatnonzero(lines[core])))
     # Only now, since each tile's halo must show its neighbours uncut.
     for region, indices in cuts:
@@ -47,9 +41,14 @@ def _cut_lines(labels: NDArray[Any], sampling: Sequence[float]) -> NDArray[np.bo
 
     lines = np.zeros(labels.shape, bool)
     objects = label(labels)
-    for number, box in enumerate(ndimage.find_objects(objects), 1):
+    boxes = ndimage.find_objects(objects)
+    # Specks and threads have no two centres, and there may be very many of them.
+    finest = sorted(reversed(range(labels.ndim)), key=sampling.__getitem__)[:2]
+    square = [3 if axis in finest else 1 for axis in range(labels.ndim)]
+    interior = np.bincount(objects[ndimage.minimum_filter(labels != 0, square)])
+    for number in np.flatnonzero(interior > 1):
         # With a margin, which the image's own edge lacks: an object may go on past it.
-        box = tuple(slice(max(s.start - 1, 0), s.stop + 1) for s in box)
+        box = tuple(slice(max(s.start - 1, 0), s.stop + 1) for s in boxes[number - 1])
         inside = objects[box] == number
         if not inside.all():
             lines[box] |= _cut_object(inside, sampling)

@@ -48,7 +48,7 @@ def write_probabilities(
     axes = check_axes("C" + axes.upper().replace("C", ""), probabilities.shape)
     numbers = range(1, probabilities.shape[0] + 1)
     by_channel = dict(enumerate(colors or class_colors(numbers, None)))
-    names = names or [f"Class {number}" for number in numbers]
+    names = names or [f"class {number}" for number in numbers]
     _write(path, Export(probabilities, axes, _pixel_size(axes, spacing), by_channel, list(names)))
 
 

@@ -13,7 +13,7 @@ from napari_kernelboost.images.formats.stored import Stored, is_large
 _READERS = {
     ending: module
     for module, endings in {
-        "tiff": ".tif .tiff .btf .tf8 .lsm .svs",
+        "tiff": ".tif .tiff .btf .tf8",
         "picture": ".png .jpg .jpeg .bmp .gif .pgm .ppm",
         "ome_zarr": ".zarr",
         "vendor": ".czi .lif .nd2",
@@ -30,13 +30,17 @@ def is_image(path: PathLike) -> bool:
     return ending in _READERS and path.name[0] != "." and (ending == ".zarr" or not path.is_dir())
 
 
+def is_zarr(path: PathLike) -> bool:
+    """Whether a folder is a zarr array or group, at the top of its store or inside it."""
+    return any((Path(path) / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
 def read_stored(path: PathLike, scene: int = 0) -> Stored:
     """What the file holds, in memory unless it is large. Any failure is a ValueError."""
     path = Path(path).absolute()
     if not path.exists():
         raise ValueError(f"{path} does not exist.")
-    in_zarr = any(parent.suffix.lower() == ".zarr" for parent in path.parents) and path.is_dir()
-    module = _READERS.get(".zarr" if in_zarr else path.suffix.lower())
+    module = _READERS.get(".zarr" if is_zarr(path) else path.suffix.lower())
     if module is None:
         raise ValueError(f"{path.name} is not an image of a known kind: {', '.join(ENDINGS)}.")
     reader = import_module(f"{__package__}.{module}")
