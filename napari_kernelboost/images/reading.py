@@ -14,7 +14,7 @@ from napari_kernelboost.images.formats.stored import COLOR, UNSTATED, Stored
 from napari_kernelboost.images.lazy import Mapped, View
 from napari_kernelboost.images.tiles import tiles
 
-__all__ = ["ImageFile", "is_grey", "is_image", "open_image"]
+__all__ = ["ImageFile", "guess_axes", "is_grey", "is_image", "open_image"]
 
 _MOST_GUESSED_CHANNELS = 4
 
@@ -59,7 +59,9 @@ def open_image(
     stored = read_stored(path, scene)
     data, stated = _as_seen(stored)
     try:
-        named = _guess(stated, data.shape) if axes is None else _override(stated, data.shape, axes)
+        named = (
+            guess_axes(stated, data.shape) if axes is None else _override(stated, data.shape, axes)
+        )
         shape = list(data.shape)
         if COLOR in named:
             at = named.index(COLOR)
@@ -126,7 +128,7 @@ def _override(stated: str, shape: tuple[int, ...], axes: str) -> str:
     )
 
 
-def _guess(stated: str, shape: tuple[int, ...]) -> str:
+def guess_axes(stated: str, shape: tuple[int, ...]) -> str:
     """Name the unstated axes: a short one is channels, then come depth and time."""
     long = [i for i, size in enumerate(shape) if size > 1]
     unstated = [i for i in long if stated[i] == UNSTATED]

@@ -1,0 +1,82 @@
+"""Running a batch on dask.distributed: a task for each small file, or for each tile."""
+
+import copy
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from napari_kernelboost.batch.job import Job, NeedsTiles
+from napari_kernelboost.batch.options import FileResult, Watcher, failure
+from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.images.tiles import Region
+
+_POLL_SECONDS = 0.2
+
+
+def run_on_cluster(
+    model: KernelBoost, jobs: Sequence[Job], address: str, watcher: Watcher
+) -> list[FileResult]:
+    """The workers must see the images and the results folder at the same paths as we do."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError(
+            "A scheduler needs the extra 'cluster' of napari-kernelboost: pip install distributed"
+        ) from error
+    model = copy.copy(model)
+    model.n_jobs = 1  # the workers' own threads fill their cores
+    results: dict[int, FileResult] = {}
+    large = []
+    with Client(address, set_as_default=False) as client:
+        waiting = watcher.part(0, 1, "Waiting for the workers")
+
+        def files_done(_: float) -> None:
+            waiting.report(len(results) / len(jobs))
+
+        for index, future in _completed(client, partial(_run_small, model), jobs, files_done):
+            try:
+                results[index] = future.result()
+            except NeedsTiles:
+                large.append(index)
+            except Exception as error:  # such as a file that kills each worker that reads it
+                results[index] = failure(jobs[index].image, error)
+        for index in sorted(large):
+            part = watcher.part(len(results), len(jobs), jobs[index].image.name)
+            results[index] = jobs[index].run(model, part, partial(_run_tiles, client))
+    return [results[index] for index in range(len(jobs))]
+
+
+def _run_small(model: KernelBoost, job: Job) -> FileResult:
+    if not (job.image.exists() and job.ledger.folder.is_dir()):
+        raise ValueError(f"A worker cannot see {job.image} or {job.ledger.folder}: share them.")
+    return job.run(model, Watcher(), None)
+
+
+def _run_tiles(
+    client: Any, task: Callable[[Region], None], regions: Sequence[Region], watcher: Watcher
+) -> None:
+    for _, future in _completed(client, task, regions, watcher.report):
+        future.result()
+
+
+def _completed(
+    client: Any, task: Callable[[Any], Any], items: Sequence[Any], report: Callable[[float], None]
+) -> Iterator[tuple[int, Any]]:
+    """Each item's index and future, as it finishes."""
+    from distributed import wait
+
+    # Sent once. As a task and not as scattered data, it outlives the worker that holds it.
+    shared = client.submit(copy.copy, task, pure=False)
+    futures = client.map(operator.call, [shared] * len(items), items, pure=False)
+    pending = {future: index for index, future in enumerate(futures)}
+    try:
+        while pending:
+            report(1 - len(pending) / len(items))
+            with suppress(TimeoutError):
+                wait(list(pending), _POLL_SECONDS)
+            for future in [future for future in pending if future.done()]:
+                yield pending.pop(future), future
+    finally:
+        client.cancel(list(pending))

@@ -1,0 +1,71 @@
+"""Opening an image, and its mask, the way that a model needs them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.images.axes import label_shape
+from napari_kernelboost.images.label_files import read_labels
+from napari_kernelboost.images.reading import ImageFile, open_image
+from napari_kernelboost.images.tiles import Region
+
+
+def open_for_model(
+    model: KernelBoost,
+    path: Path,
+    axes: str | None = None,
+    spacing: tuple[float, ...] | None = None,
+    scene: int = 0,
+) -> ImageFile:
+    """Axes that the file leaves unnamed are those of the training images, if they fit."""
+    image = open_image(path, axes, channels=model.n_channels_, scene=scene)
+    if image.guessed:
+        image = image.with_axes(_axes_for(model, image, path))
+    return with_spacing(image, spacing)
+
+
+def with_spacing(image: ImageFile, spacing: tuple[float, ...] | None) -> ImageFile:
+    """Override the pixel size. A single size is that of square pixels."""
+    if spacing is None:
+        return image
+    if len(spacing) == 1:
+        spacing *= 2
+    if len(spacing) != 2 + ("Z" in image.axes):
+        needed = "Z,Y,X" if "Z" in image.axes else "Y,X"
+        raise ValueError(f"The image has the axes {image.axes}, so --spacing needs {needed}.")
+    return replace(image, spacing=spacing)
+
+
+class Mask:
+    """Where an image is to be segmented. A flat mask serves every slice and time point."""
+
+    def __init__(self, path: Path, image: ImageFile) -> None:
+        shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
+        self._values = read_labels(path)
+        self._flat = self._values.ndim == 2
+        self._axes = axes
+        if self._flat:
+            shape, axes = tuple(n for n, a in zip(shape, axes, strict=True) if a in "YX"), "YX"
+        if self._values.shape != shape or not self._flat:
+            self._values = read_labels(path, shape, axes)
+
+    def __getitem__(self, region: Region) -> Any:
+        if not self._flat:
+            return self._values[region]
+        spans = dict(zip(self._axes, region, strict=True))
+        piece = self._values[tuple(span for axis, span in spans.items() if axis in "YX")]
+        return piece[tuple(slice(None) if axis in "YX" else None for axis in self._axes)]
+
+
+def _axes_for(model: KernelBoost, image: ImageFile, path: Path) -> str:
+    shape = image.data.shape
+    # Four channels may be stored first in one file and last in another.
+    for axes in (model.axes_, image.axes):
+        fits = len(axes) == len(shape) and sorted(axes) == sorted(model.axes_)
+        if fits and ("C" not in axes or shape[axes.index("C")] == model.n_channels_):
+            return axes
+    raise ValueError(
+        f"{path.name} does not say what its axes are, and its shape {shape} is not like the "
+        f"training images' ({model.axes_}). Pass --axes, such as --axes {image.axes}."
+    )

@@ -1,0 +1,60 @@
+"""What each input's results are called."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from napari_kernelboost.batch.ledger import Ledger
+from napari_kernelboost.batch.listing import folded, stem
+from napari_kernelboost.batch.options import BatchOptions
+
+TABLE = "measurements.csv"
+# The ledger's name for the table. No input is given it.
+TABLE_RECORD = "_table"
+
+_RESULT = re.compile(r"(.*)_(segmentation|probabilities|objects)(_scene\d+)?\.(tif|zarr|csv)")
+
+
+def output_names(name: str, scene: int, n_scenes: int, options: BatchOptions) -> dict[str, str]:
+    """The file name of each kind of result that is asked for."""
+    ending = ".zarr" if options.format == "zarr" else ".tif"
+    kinds = {
+        "segmentation": ending,
+        "probabilities": ending if options.probabilities else None,
+        "objects": ".csv" if options.objects else None,
+    }
+    part = f"_scene{scene + 1}" if n_scenes > 1 else ""
+    return {kind: f"{name}_{kind}{part}{ending}" for kind, ending in kinds.items() if ending}
+
+
+def choose_names(images: Sequence[Path], inputs: Iterable[Path], ledger: Ledger) -> list[str]:
+    """Each image's stem or, where that would overwrite an input or a result, a longer name."""
+    earlier = {record.source: name for name, record in ledger.records().items()}
+    protected = {
+        match[1]
+        for path in (path.resolve() for path in inputs)
+        if path.parent == ledger.folder and (match := _RESULT.fullmatch(folded(path.name)))
+    }
+    taken = {TABLE_RECORD, *map(folded, earlier.values()), *protected}
+    stems = Counter(folded(stem(image)) for image in images)
+    file_names = Counter(folded(image.name) for image in images)
+    names = []
+    for image in images:
+        name = earlier.get(ledger.source(image))
+        if name is None or folded(name) in protected:
+            options = _options(image, stems[folded(stem(image))], file_names[folded(image.name)])
+            name = next(option for option in options if folded(option) not in taken)
+        taken.add(folded(name))
+        names.append(name)
+    return names
+
+
+def _options(image: Path, n_same_stem: int, n_same_name: int) -> Iterator[str]:
+    if n_same_stem == 1:
+        yield stem(image)
+    elif n_same_name == 1:
+        yield f"{stem(image)}_{image.suffix[1:]}"
+    yield f"{image.parent.name}_{stem(image)}"
+    yield from (f"{stem(image)}_{number}" for number in count(2))

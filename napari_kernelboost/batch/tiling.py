@@ -1,0 +1,114 @@
+"""Segmenting one image: in memory, or as a dask task for each tile, onto the disk."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_kernelboost.batch.inputs import Mask
+from napari_kernelboost.batch.options import Watcher
+from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.estimators.objects import classify, refine
+from napari_kernelboost.images.atomic import scratch_folder
+from napari_kernelboost.images.axes import Shape, label_shape
+from napari_kernelboost.images.formats.export import TILE
+from napari_kernelboost.images.label_values import label_dtype
+from napari_kernelboost.images.reading import ImageFile
+from napari_kernelboost.images.scratch import scratch_array
+from napari_kernelboost.images.tiles import Region, tiles
+
+# The probabilities that one task holds: 128 MiB of them.
+TASK_VALUES = 1 << 25
+
+TileRunner = Callable[[Callable[[Region], None], Sequence[Region], Watcher], None]
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """NumPy arrays or, for a large image, zarr arrays on the disk."""
+
+    segmentation: Any
+    probabilities: Any
+    resampled: Sequence[float] | None
+
+
+def run_here(task: Callable[[Region], None], regions: Sequence[Region], watcher: Watcher) -> None:
+    """Two tiles at a time: each uses all cores, and one reads or writes while the other runs."""
+    from dask.threaded import get
+
+    done = count(1)
+
+    def run(region: Region) -> None:
+        task(region)
+        watcher.report(next(done) / len(regions))
+
+    graph = {("tile", index): (partial(run, region),) for index, region in enumerate(regions)}
+    with ThreadPoolExecutor(2) as pool:
+        get(graph, list(graph), pool=pool)
+
+
+def task_regions(model: KernelBoost, image: ImageFile) -> list[Region]:
+    shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
+    return list(tiles(shape, _tile_shape(shape, axes, TASK_VALUES // len(model.classes_))))
+
+
+@contextmanager
+def segmented(
+    model: KernelBoost,
+    image: ImageFile,
+    beside: Path,
+    watcher: Watcher,
+    *,
+    mask: Mask | None = None,
+    probabilities: bool = False,
+    run_tiles: TileRunner | None = None,
+) -> Iterator[Segmented]:
+    """Apply the model and its object settings. A large result lives in a folder `beside`."""
+    prediction = model.apply(image.data, image.axes, image.spacing)
+    classes, axes = model.classes_, image.axes.replace("C", "")
+    settings = model.object_settings.rescaled(prediction.resampled)
+    regions = task_regions(model, image)
+    with scratch_folder(beside) as folder:
+        if len(regions) == 1:
+            kept = prediction.probabilities(progress=watcher.report, cancel=watcher.cancel)
+            labels = classify(kept, classes, settings, mask and mask[regions[0]])
+        else:
+            shape, float32 = (len(classes), *prediction.shape), np.dtype(np.float32)
+            labels = scratch_array(folder / "labels", prediction.shape, axes, label_dtype(classes))
+            kept = (
+                scratch_array(folder / "p", shape, "C" + axes, float32) if probabilities else None
+            )
+            decide = partial(classify, classes=classes, settings=settings)
+            task = partial(_store_tile, prediction, decide, mask, labels, kept)
+            (run_tiles or run_here)(task, regions, watcher)
+        refine(labels, classes, settings, axes, image.spacing)
+        yield Segmented(labels, kept, prediction.resampled)
+
+
+def _store_tile(
+    prediction: Any, decide: Any, mask: Mask | None, labels: Any, kept: Any, region: Region
+) -> None:
+    probabilities = prediction.probabilities(region)
+    labels[region] = decide(probabilities, mask=mask and mask[region])
+    if kept is not None:
+        kept[(slice(None), *region)] = probabilities
+
+
+def _tile_shape(shape: Shape, axes: str, n_pixels: int) -> list[int]:
+    """Halve the longest side until the tile fits, time first, as it needs no halo."""
+    sides = dict(zip(axes, shape, strict=True))
+    while math.prod(sides.values()) > n_pixels:
+        wide = [axis for axis in axes if sides[axis] > (TILE if axis in "YX" else 1)]
+        if not wide:
+            break
+        axis = "T" if "T" in wide else max(wide, key=sides.__getitem__)
+        step = TILE if axis in "YX" else 1
+        sides[axis] = -(-sides[axis] // (2 * step)) * step
+    return list(sides.values())

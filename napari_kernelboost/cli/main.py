@@ -1,0 +1,62 @@
+"""The `napari-kernelboost` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_kernelboost.cli.evaluate import evaluate
+from napari_kernelboost.cli.inspect import inspect
+from napari_kernelboost.cli.predict import predict
+from napari_kernelboost.cli.terminal import reporting_errors
+from napari_kernelboost.cli.train import train
+
+app = typer.Typer(
+    help="Segment images from a few strokes, with boosted trees that learn their own filters.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("napari-kernelboost"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command("open")
+def open_(
+    images: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Images, a project or a model. With none, a sample.", exists=True),
+    ] = None,
+) -> None:
+    """Open napari with the KernelBoost widget."""
+    with reporting_errors():
+        try:
+            import qtpy  # noqa: F401
+        except ImportError as error:
+            raise ValueError(
+                "A window needs Qt: install the extra 'pyqt6' or 'pyqt5' of napari-kernelboost."
+            ) from error
+        from napari_kernelboost.widgets.launch import open_viewer
+
+        open_viewer(images or [])
+
+
+for command in (train, predict, evaluate, inspect):
+    app.command()(command)
