@@ -52,6 +52,35 @@ def blob_model(blobs):
     return KernelBoost(n_estimators=12).fit(*blobs(), spacing=(0.5, 0.5))
 
 
+@pytest.fixture(autouse=True)
+def autosave_folder(tmp_path_factory, monkeypatch):
+    """Keep the tests' autosaves apart from the user's, and from each other."""
+    folder = tmp_path_factory.mktemp("autosave")
+    monkeypatch.setenv("KERNELBOOST_AUTOSAVE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def painted_blobs(blobs):
+    """Makes an image of `blobs`, strokes along a few of its rows, and its truth."""
+
+    def make(shape=(60, 70), seed=0):
+        image, truth = blobs(shape, seed)
+        strokes = np.zeros_like(truth)
+        strokes[..., 5:60:10, :70] = truth[..., 5:60:10, :70]
+        return image, strokes, truth
+
+    return make
+
+
+@pytest.fixture
+def no_failed_jobs(caplog):
+    """A background job's unexpected error is only logged, so look for one."""
+    yield
+    errors = [r for r in caplog.get_records("call") if r.name.startswith("napari_kernelboost")]
+    assert not [record.exc_info for record in errors if record.exc_info]
+
+
 @pytest.fixture
 def lazy_files(monkeypatch):
     """Treat every image file as too large to load."""
