@@ -43,7 +43,7 @@ def _cut_lines(labels: NDArray[Any], sampling: Sequence[float]) -> NDArray[np.bo
     objects = label(labels)
     boxes = ndimage.find_objects(objects)
     # Specks and threads have no two centres, and there may be very many of them.
-    finest = sorted(range(labels.ndim)[::-1], key=sampling.__getitem__)[:2]
+    finest = sorted(range(labels.ndim), key=lambda axis: (sampling[axis], -axis))[:2]
     square = [3 if axis in finest else 1 for axis in range(labels.ndim)]
     interior = np.bincount(objects[ndimage.minimum_filter(labels != 0, square)])
     for number in np.flatnonzero(interior > 1):

@@ -1,0 +1,201 @@
+import copy
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from skimage.measure import label
+
+from napari_kernelboost import KernelBoost
+from napari_kernelboost.batch import tiling
+from napari_kernelboost.batch.options import BatchOptions
+from napari_kernelboost.batch.run import predict_files
+from napari_kernelboost.errors import Cancelled
+from napari_kernelboost.estimators.objects import ObjectSettings, segment
+from napari_kernelboost.images.reading import open_image
+
+
+def statuses(report):
+    return [result.status for result in report.results]
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir() if path.name != ".kernelboost")
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def with_settings(model, **settings):
+    model = copy.copy(model)
+    model.object_settings = ObjectSettings(**settings)
+    return model
+
+
+def assert_is_result_of(output, model, image):
+    np.testing.assert_array_equal(open_image(output).data, model.predict(open_image(image).data))
+
+
+def test_results_equal_the_apis_and_bad_files_stop_nothing(blob_model, folder, out):
+    for litter in (".DS_Store", "._a.tif", "Thumbs.db", "notes.txt", "broken.tif"):
+        (folder / litter).write_text("not an image")
+    report = predict_files(blob_model, [folder], out, BatchOptions(probabilities=True, table=True))
+    assert statuses(report) == ["done", "done", "failed", "done"]
+    assert "Cannot read broken.tif" in report.failed[0].message
+    image = tifffile.imread(folder / "c.tif")
+    probabilities = tifffile.imread(out / "c_probabilities.tif")
+    np.testing.assert_array_equal(probabilities, blob_model.predict_proba(image))
+    assert_is_result_of(out / "c_segmentation.tif", blob_model, folder / "c.tif")
+    blob = blob_model.predict(image) == 2
+    last = rows(report.table)[-1]
+    assert (last["image"], int(last["count"])) == ("c.tif", label(blob).max())
+    assert float(last["area_fraction"]) == pytest.approx(blob.mean())
+
+
+@pytest.mark.parametrize(("axes", "shape"), [("YX", (600, 1100)), ("TYX", (5, 60, 70))])
+@pytest.mark.parametrize("format_", ["tiff", "zarr"])
+def test_a_streamed_image_equals_one_in_memory(
+    blob_model, blobs, tmp_path, monkeypatch, lazy_files, axes, shape, format_
+):
+    model = with_settings(blob_model, threshold=0.4, min_size=30)
+    image, mask = blobs(shape)[0], np.tri(*shape[-2:], 20, np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", image, tile=(32, 32), metadata={"axes": axes})
+    Image.fromarray(mask * 255).save(tmp_path / "mask.png")
+    options = BatchOptions(True, True, True, tmp_path / "mask.png", format=format_)
+    whole = predict_files(model, [tmp_path / "a.tif"], tmp_path / "whole", options)
+    monkeypatch.setattr(tiling, "TASK_VALUES", 20_000)
+    assert len(tiling.task_regions(model, open_image(tmp_path / "a.tif"))) > 2
+    tiled = predict_files(model, [tmp_path / "a.tif"], tmp_path / "tiled", options)
+
+    expected = model.predict_proba(image, axes)
+    segmentation, probabilities, objects = tiled.results[0].outputs
+    np.testing.assert_array_equal(np.moveaxis(open_image(probabilities).data, -3, 0), expected)
+    np.testing.assert_array_equal(
+        open_image(segmentation).data,
+        segment(expected, [1, 2], model.object_settings, axes, mask=mask),
+    )
+    assert rows(objects) == rows(whole.results[0].outputs[2])
+    assert rows(tiled.table) == rows(whole.table)
+    assert len(names(tmp_path / "tiled")) == 4
+
+
+def test_an_interrupted_batch_resumes_with_a_whole_table(blob_model, folder, out):
+    options = BatchOptions(table=True)
+    with pytest.raises(Cancelled):
+        predict_files(
+            blob_model, [folder], out, options, cancel=(out / "a_segmentation.tif").exists
+        )
+    assert names(out) == ["a_segmentation.tif"]
+    fractions = []
+    report = predict_files(
+        blob_model, [folder], out, options, progress=lambda fraction, _: fractions.append(fraction)
+    )
+    assert statuses(report) == ["resumed", "done", "done"]
+    assert [row["image"] for row in rows(report.table)[::2]] == ["a.tif", "b.tif", "c.tif"]
+    assert (fractions[0], max(fractions)) == (0, 1)
+
+
+def test_whatever_changed_is_predicted_again(blob_model, blobs, folder, out):
+    def run(model=blob_model, **options):
+        return statuses(predict_files(model, [folder], out, BatchOptions(**options)))
+
+    run()
+    tifffile.imwrite(folder / "a.tif", blobs((50, 50))[0])
+    (out / "b_segmentation.tif").unlink()
+    assert run() == ["done", "done", "resumed"]
+    assert run(overwrite=True) == run(probabilities=True) == ["done"] * 3
+    blob_model.save(out.with_name("same.kboost"))
+    assert run(KernelBoost.load(out.with_name("same.kboost"))) == ["resumed"] * 3
+    assert run(with_settings(blob_model, min_size=9)) == ["done"] * 3
+    # The first model's probabilities do not stay to pass for the second's.
+    assert names(out / "replaced") == [f"{name}_probabilities.tif" for name in "abc"]
+
+
+def test_files_that_we_did_not_write_are_set_aside(blob_model, folder, out):
+    predict_files(blob_model, [folder / "a.tif"], out)
+    for name in ("a_segmentation.tif", "b_segmentation.tif", "measurements.csv"):
+        (out / name).write_text("edited")
+    report = predict_files(blob_model, [folder], out, BatchOptions(table=True))
+    assert "replaced/a_segmentation.tif" in report.results[0].message
+    assert [path.read_text() for path in (out / "replaced").iterdir()] == ["edited"] * 3
+    assert_is_result_of(out / "a_segmentation.tif", blob_model, folder / "a.tif")
+
+
+def test_inputs_of_one_name_keep_their_own_results(blob_model, folder, out):
+    Image.open(folder / "b.tif").save(folder / "A.png")
+    other = shutil.copytree(folder, folder.with_name("day2"))
+    (other / "b.tif").replace(other / "c.tif")
+    options = BatchOptions(table=True)
+    first = predict_files(blob_model, [folder], out, options)
+    second = predict_files(blob_model, [other / "c.tif"], out, options)
+    results = first.results + second.results
+    stems = [result.outputs[0].name.removesuffix("_segmentation.tif") for result in results]
+    assert sorted(stems) == ["A_png", "a_tif", "b", "c", "day2_c"]
+    for result in results:
+        assert_is_result_of(result.outputs[0], blob_model, result.image)
+    assert len({row["image"] for row in rows(second.table)}) == 5
+
+
+def test_results_among_the_images_neither_replace_nor_become_inputs(blob_model, folder):
+    taken = (folder / "b.tif").rename(folder / "a_segmentation.tif")
+    content = taken.read_bytes()
+    assert statuses(predict_files(blob_model, [folder], folder)) == ["done"] * 3
+    assert statuses(predict_files(blob_model, [folder], folder)) == ["resumed"] * 3
+    assert taken.read_bytes() == content
+
+
+def test_data_and_results_can_move_together(blob_model, folder, out, tmp_path_factory):
+    predict_files(blob_model, [folder], out)
+    moved = folder.parent.rename(tmp_path_factory.mktemp("elsewhere") / "moved")
+    report = predict_files(blob_model, [moved / folder.name], moved / out.name)
+    assert statuses(report) == ["resumed"] * 3
+
+
+def test_masks_are_paired_by_stem(blob_model, folder, out, tmp_path):
+    (tmp_path / "masks").mkdir()
+    mask = np.tri(60, 70, dtype=bool)
+    Image.fromarray(mask).save(tmp_path / "masks" / "A_mask.gif")
+    Image.fromarray(mask[1:]).save(tmp_path / "masks" / "b.png")
+    report = predict_files(blob_model, [folder], out, BatchOptions(masks=tmp_path / "masks"))
+    np.testing.assert_array_equal(tifffile.imread(out / "a_segmentation.tif") > 0, mask)
+    assert "(59, 70)" in report.failed[0].message
+    assert "no mask for c.tif" in report.failed[1].message
+
+
+def test_another_pixel_size_is_resampled_kept_and_told(blob_model, blobs, tmp_path, out):
+    image, truth = (array.repeat(2, 0).repeat(2, 1) for array in blobs(seed=1))
+    path = tmp_path / "fine.tif"
+    tifffile.imwrite(path, image, imagej=True, resolution=(4, 4), metadata={"unit": "um"})
+    (result,) = predict_files(blob_model, [path], out).results
+    written = open_image(result.outputs[0])
+    assert "0.25 x 0.25 µm to the model's 0.5 x 0.5" in result.message
+    assert written.spacing == (0.25, 0.25)
+    assert (written.data == truth).mean() > 0.95
+
+
+def test_unnamed_axes_and_other_channels_get_a_message(blob_model, blobs, tmp_path, out):
+    stack = blobs((6, 30, 40))[0]
+    tifffile.imwrite(tmp_path / "stack.tif", stack)
+    Image.fromarray(np.dstack(stack[:3])).save(tmp_path / "colour.png")
+    colour, unnamed = predict_files(blob_model, [tmp_path], out).failed
+    assert "channel" in colour.message
+    assert "--axes" in unnamed.message
+    predict_files(blob_model, [tmp_path / "stack.tif"], out, BatchOptions(axes="TYX"))
+    written = open_image(out / "stack_segmentation.tif")
+    assert written.axes == "TYX"
+    np.testing.assert_array_equal(written.data[4], blob_model.predict(stack[4]))
+
+
+def test_every_scene_of_a_file_is_predicted(blob_model, blobs, tmp_path, out):
+    scenes = [blobs(seed=1)[0], blobs((40, 50))[0]]
+    with tifffile.TiffWriter(tmp_path / "plate.ome.tif") as file:
+        for scene in scenes:
+            file.write(scene)
+    report = predict_files(blob_model, [tmp_path], out, BatchOptions(table=True))
+    second = tifffile.imread(out / "plate_segmentation_scene2.tif")
+    np.testing.assert_array_equal(second, blob_model.predict(scenes[1]))
+    assert rows(report.table)[-1]["image"] == "plate.ome.tif, scene 2"
