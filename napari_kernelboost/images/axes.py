@@ -8,6 +8,8 @@ Shape = tuple[int, ...]
 
 def check_axes(axes: str, shape: Sequence[int]) -> str:
     """Return `axes` in upper case, if it names each axis of an array of this shape."""
+    if not isinstance(axes, str):
+        raise ValueError(f"axes={axes!r} must be text with a letter for each axis, such as 'YXC'.")
     axes = axes.upper()
     if not {"Y", "X"} <= set(axes) <= set(AXES) or len(set(axes)) != len(axes):
         raise ValueError(

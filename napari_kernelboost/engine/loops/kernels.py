@@ -1,0 +1,237 @@
+"""Fitting kernels (the paper's Eq. 7), and binning their responses.
+
+Samples are (blocks, features, 64). The solver is written out because numba's own takes longer
+to compile than this whole file, and would bring BLAS threads with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_kernelboost.engine.loops import lanes
+from napari_kernelboost.engine.loops.compiling import inner, loop
+from napari_kernelboost.engine.loops.forest import index, respond
+from napari_kernelboost.engine.loops.lanes import LANES, N_BINS
+from napari_kernelboost.engine.loops.records import (
+    Bytes,
+    Doubles,
+    Floats,
+    Integers,
+    Kernels,
+    Stencils,
+)
+
+_RANGE_BLOCKS = 32  # enough samples to place the bins
+_BINNED_DEVIATIONS = 6
+
+
+class Problems(NamedTuple):
+    """What each candidate is fitted to."""
+
+    classes: Integers
+    smoothness: Doubles  # lambda, in units of the variance among the window's taps
+    zero_mean: Doubles  # 1 for a kernel that ignores brightness, else 0
+    ridge: float  # a share of lambda that also shrinks the weights
+    shared_size: int  # if not 0, one Gram matrix serves all windows in a run of so many features
+
+
+class Scratch(NamedTuple):
+    """For a Gram matrix of up to n features; `side` is n + 1 and 64 to spare."""
+
+    addresses: Integers  # (side,)
+    means: Floats  # (side,)
+    curvatures: Floats  # (samples,)
+    design: Floats  # (64 * side,)
+    gram: Floats  # (side, side)
+    system: Doubles  # (largest window + 1, largest window)
+    responses: Floats  # (samples,)
+
+
+@inner
+def _gram(samples: Floats, blocks: Integers, slopes: Floats, size: int, work: Scratch) -> None:
+    """The lower triangle of weighted-centred products. Row `size` is the right-hand side."""
+    pitch, side, block_size = size + 16 & -16, work.gram.shape[1], samples.shape[1] * LANES
+    mass = lanes.splat(1e-30)
+    for place in range(len(blocks)):
+        mass = lanes.add(mass, lanes.load(work.curvatures, place * LANES))
+    for row in range(size):
+        total = lanes.splat(0.0)
+        for place in range(len(blocks)):
+            values = lanes.load(samples, blocks[place] * block_size + work.addresses[row])
+            total = lanes.multiply_add(values, lanes.load(work.curvatures, place * LANES), total)
+        work.means[row] = lanes.lane_sum(total) / lanes.lane_sum(mass)
+    for place in range(len(blocks)):
+        for lane in range(LANES):
+            root = np.sqrt(work.curvatures[index(place * LANES + lane)]) + np.float32(1e-15)
+            block, at = index(blocks[place]), index(lane)
+            for row in range(index(size)):
+                value = samples[block, index(work.addresses[row] // LANES), at]
+                work.design[index(lane * pitch) + row] = (value - work.means[row]) * root
+            work.design[index(lane * pitch + size)] = slopes[index(place * LANES + lane), 0] / root
+        for column in range(0, size, LANES):
+            for row in range(column, size + 1):
+                total = lanes.load(work.gram, row * side + column) if place else lanes.splat(0.0)
+                for lane in range(LANES):
+                    value = lanes.splat(work.design[index(lane * pitch + row)])
+                    values = lanes.load(work.design, lane * pitch + column)
+                    total = lanes.multiply_add(value, values, total)
+                lanes.store(work.gram, row * side + column, total)
+
+
+@inner
+def _solve(system: Doubles, size: int, out: Floats) -> None:
+    """Cholesky, on the upper triangle with the right-hand side as column `size`. Unit length."""
+    for pivot in range(size):
+        top = system[pivot]
+        # Rounding in the Gram matrix can leave a direction without curvature: leave it out.
+        scale = 1 / np.sqrt(top[pivot]) if top[pivot] > 1e-30 else 0.0
+        for column in range(index(pivot), index(size + 1)):
+            top[column] *= scale
+        for row in range(pivot + 1, size):
+            below, factor = system[row], top[row]
+            for column in range(index(row), index(size + 1)):
+                below[column] -= factor * top[column]
+    length = 0.0
+    for row in range(size - 1, -1, -1):
+        value = system[row, size]
+        for column in range(index(row + 1), index(size)):
+            value -= system[row, column] * system[column, size]
+        system[row, size] = value / system[row, row] if system[row, row] > 0 else 0.0
+        length += system[row, size] ** 2
+    for row in range(size):
+        out[row] = system[row, size] / np.sqrt(length) if 0 < length < 1e300 else 0.0
+
+
+@inner
+def _regularise(
+    system: Doubles, stencils: Stencils, stencil: int, problems: Problems, kernel: int
+) -> None:
+    size, counts = stencils.sizes[stencil], stencils.tap_counts[stencil]
+    n_taps = spread = common = 0.0
+    for row in range(size):
+        n_taps += counts[row]
+        spread += system[row, row] / counts[row]
+        for column in range(index(row), index(size)):
+            common += system[row, column] * (1 if column == row else 2)
+    spread /= n_taps
+    penalty = problems.smoothness[kernel] * max(spread - common / n_taps**2, 1e-4 * spread)
+    brightness = 1e3 * spread * problems.zero_mean[kernel]
+    for row in range(size):
+        system[row, row] += (problems.ridge * penalty + 1e-6 * spread * counts[row]) * counts[row]
+        for column in range(index(row), index(size)):
+            system[row, column] += brightness * counts[row] * counts[column]
+    for pair in range(stencils.pair_counts[stencil]):
+        first, second = stencils.pairs[stencil, pair, 0], stencils.pairs[stencil, pair, 1]
+        system[first, first] += penalty
+        system[second, second] += penalty
+        system[first, second] -= penalty
+
+
+@inner
+def _address_window(stencils: Stencils, kernels: Kernels, kernel: int, addresses: Integers) -> int:
+    stencil = kernels.stencils[kernel]
+    size: int = stencils.sizes[stencil]
+    for at in range(index(size)):
+        addresses[at] = (kernels.firsts[kernel] + stencils.features[stencil, at]) * LANES
+    return size
+
+
+@inner
+def _place_bins(
+    samples: Floats, blocks: Integers, size: int, kernels: Kernels, kernel: int, work: Scratch
+) -> None:
+    """Scale a kernel so that its bins cover the samples that still matter."""
+    weights, n_blocks = kernels.weights[kernel], min(len(blocks), _RANGE_BLOCKS)
+    mass, total, distance = lanes.splat(1e-30), lanes.splat(0.0), lanes.splat(0.0)
+    for place in range(n_blocks):
+        at = blocks[place] * samples.shape[1] * LANES
+        values = respond(samples, at, work.addresses, weights, 0, size)
+        curvatures = lanes.load(work.curvatures, place * LANES)
+        lanes.store(work.responses, place * LANES, values)
+        mass = lanes.add(mass, curvatures)
+        total = lanes.multiply_add(curvatures, values, total)
+    mean = lanes.lane_sum(total) / lanes.lane_sum(mass)
+    for place in range(n_blocks):
+        values = lanes.add(lanes.load(work.responses, place * LANES), lanes.splat(-mean))
+        values = lanes.maximum(values, lanes.multiply(values, lanes.splat(-1.0)))
+        distance = lanes.multiply_add(lanes.load(work.curvatures, place * LANES), values, distance)
+    deviation = max(lanes.lane_sum(distance) / lanes.lane_sum(mass), 1e-4)
+    scale = N_BINS / (_BINNED_DEVIATIONS * deviation)
+    for at in range(size):
+        weights[at] *= scale
+    kernels.biases[kernel] = N_BINS / 2 - mean * scale
+
+
+@loop
+def fit_kernels(
+    samples: Floats,
+    blocks: Integers,
+    slopes: Floats,
+    stencils: Stencils,
+    problems: Problems,
+    kernels: Kernels,
+    chosen: Integers,
+    work: Scratch,
+) -> None:
+    """Write the weights and biases of the `chosen` kernels, fitted on `blocks`."""
+    shared, run, target = problems.shared_size, -1, -1
+    for kernel in chosen:
+        stencil, first = kernels.stencils[kernel], kernels.firsts[kernel]
+        if problems.classes[kernel] != target:
+            run, target = -1, problems.classes[kernel]
+            for sample in range(index(len(blocks) * LANES)):
+                work.curvatures[sample] = slopes[target, sample, 1]
+        size = _address_window(stencils, kernels, kernel, work.addresses)
+        if size == 1:
+            kernels.weights[kernel, 0] = 1
+        else:
+            if not shared or first // shared != run:
+                for at in range(shared):
+                    work.addresses[at] = (first - first % shared + at) * LANES
+                _gram(samples, blocks, slopes[target], shared or size, work)
+                run = first // max(shared, 1)
+            for at in range(size):  # from here on, places in the Gram matrix
+                feature = stencils.features[stencil, at]
+                work.addresses[at] = first % shared + feature if shared else at
+            for column in range(index(size)):
+                products = work.gram[work.addresses[column]]
+                for row in range(column + index(1)):
+                    work.system[row, column] = products[index(work.addresses[row])]
+                work.system[column, size] = work.gram[shared or size, work.addresses[column]]
+            _regularise(work.system, stencils, stencil, problems, kernel)
+            _solve(work.system, size, kernels.weights[kernel])
+            _address_window(stencils, kernels, kernel, work.addresses)
+        _place_bins(samples, blocks, size, kernels, kernel, work)
+
+
+@loop
+def bin_responses(
+    samples: Floats,
+    gains: Floats,
+    blocks: Integers,
+    stencils: Stencils,
+    kernels: Kernels,
+    chosen: Integers,
+    bins: Bytes,
+) -> None:
+    """Write `bins`, (blocks, kernels, 64). `gains` varies each sample's contrast."""
+    for block in blocks:
+        for kernel in chosen:
+            at = block * samples.shape[1] + kernels.firsts[kernel]
+            stencil, total = kernels.stencils[kernel], lanes.splat(0.0)
+            for tap in range(index(stencils.sizes[stencil])):
+                values = lanes.load(samples, (at + stencils.features[index(stencil), tap]) * LANES)
+                weight = lanes.splat(kernels.weights[index(kernel), tap])
+                total = lanes.multiply_add(weight, values, total)
+            bias = lanes.splat(kernels.biases[kernel])
+            total = lanes.multiply_add(total, lanes.load(gains, block * LANES), bias)
+            lanes.store(bins, (block * bins.shape[1] + kernel) * LANES, lanes.to_bins(total))
+
+
+@loop
+def to_blocks(rows: Floats, places: Integers, samples: Floats) -> None:
+    """Copy (points, features) into `samples`. `places` holds pairs: a point, then its sample."""
+    for pair in range(len(places)):
+        point, block, lane = places[pair, 0], places[pair, 1] // LANES, places[pair, 1] % LANES
+        for feature in range(index(rows.shape[1])):
+            samples[index(block), feature, index(lane)] = rows[index(point), feature]

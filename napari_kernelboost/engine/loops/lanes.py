@@ -1,0 +1,266 @@
+"""Vectors of 64 lanes held in registers. LLVM lowers them to AVX-512, AVX2, SSE or NEON.
+
+Arrays are flat and C-ordered. With NUMBA_BOUNDSCHECK=1 every load and store here is checked.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
+
+LANES = 64
+TABLE_PART = 16  # entries that one byte shuffle looks up
+MAX_SHIFT = 5  # the coarsest plane has one sample in 2**5 pixels
+N_BINS = 256
+
+_F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+
+
+class Vector(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lanes = ir.VectorType(vector.element, LANES)
+        super().__init__(manager, vector, lanes)  # type: ignore[no-untyped-call]
+
+
+_FLOATS, _BYTES = Vector(_F32), Vector(_I8)
+_index, _float, _byte = types.int64, types.float32, types.uint8
+
+
+class _Emitter:
+    """An IR builder with the few vector idioms that it lacks."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.ir = context, builder
+
+    def address(self, array: Any, start: Any, count: int) -> Any:
+        if self.context.enable_boundscheck:
+            for index in (start, self.ir.add(start, _I64(count - 1))):
+                check: Any = cgutils.do_boundscheck
+                check(self.context, self.ir, index, array.nitems)
+        vector = ir.VectorType(array.data.type.pointee, count)
+        return self.ir.bitcast(self.ir.gep(array.data, [start]), vector.as_pointer())
+
+    def load(self, array: Any, start: Any, count: int = LANES) -> Any:
+        return self.ir.load(self.address(array, start, count), align=1)
+
+    def pick(self, vector: Any, lanes: Iterable[int], second: Any = None) -> Any:
+        mask = list(lanes)
+        order = ir.Constant(ir.VectorType(_I32, len(mask)), mask)
+        return self.ir.shuffle_vector(vector, vector if second is None else second, order)
+
+    def splat(self, value: Any, count: int = LANES) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, 1), ir.Undefined)
+        return self.pick(self.ir.insert_element(empty, value, _I32(0)), [0] * count)
+
+    def math(self, name: str, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        declare: Any = cgutils.get_or_insert_function
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        function = declare(self.ir.module, signature, f"llvm.{name}.v{kind.count}f32")
+        return self.ir.call(function, vectors)
+
+    def extreme(self, comparison: str, first: Any, second: Any) -> Any:
+        return self.ir.select(self.ir.fcmp_ordered(comparison, first, second), first, second)
+
+    def blend(self, start: Any, end: Any, fraction: Any) -> Any:
+        return self.math("fmuladd", self.ir.fsub(end, start), fraction, start)
+
+
+def _emit(signature: Any, body: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
+    """An intrinsic's signature, and its code: body(emitter, *arguments)."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = [
+            context.make_array(kind)(context, builder, value)
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        result = body(_Emitter(context, builder), *arguments)
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    return signature, generate
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """One value in every lane: float32 for a float, else a byte."""
+    signature = _FLOATS(_float) if isinstance(value, types.Float) else _BYTES(_byte)
+    return _emit(signature, _Emitter.splat)
+
+
+@intrinsic
+def load(typing: Any, array: Any, start: Any) -> Any:
+    return _emit((_FLOATS if array.dtype == _float else _BYTES)(array, _index), _Emitter.load)
+
+
+@intrinsic
+def load_evens(typing: Any, array: Any, start: Any) -> Any:
+    """array[start : start + 128 : 2]"""
+    return _emit(
+        _FLOATS(array, _index),
+        lambda e, array, start: e.pick(e.load(array, start, 2 * LANES), range(0, 2 * LANES, 2)),
+    )
+
+
+@intrinsic
+def store(typing: Any, array: Any, start: Any, values: Any) -> Any:
+    return _emit(
+        types.none(array, _index, values),
+        lambda e, array, start, values: e.ir.store(values, e.address(array, start, LANES), align=1),
+    )
+
+
+@intrinsic
+def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
+    return _emit(_FLOATS(first, second, total), lambda e, *vectors: e.math("fmuladd", *vectors))
+
+
+@intrinsic
+def add(typing: Any, first: Any, second: Any) -> Any:
+    return _emit(_FLOATS(first, second), lambda e, first, second: e.ir.fadd(first, second))
+
+
+@intrinsic
+def multiply(typing: Any, first: Any, second: Any) -> Any:
+    return _emit(_FLOATS(first, second), lambda e, first, second: e.ir.fmul(first, second))
+
+
+@intrinsic
+def maximum(typing: Any, first: Any, second: Any) -> Any:
+    return _emit(_FLOATS(first, second), lambda e, *vectors: e.extreme(">", *vectors))
+
+
+@intrinsic
+def minimum(typing: Any, first: Any, second: Any) -> Any:
+    return _emit(_FLOATS(first, second), lambda e, *vectors: e.extreme("<", *vectors))
+
+
+@intrinsic
+def square_root(typing: Any, values: Any) -> Any:
+    return _emit(_FLOATS(values), lambda e, values: e.math("sqrt", values))
+
+
+@intrinsic
+def lane_sum(typing: Any, values: Any) -> Any:
+    def body(e: _Emitter, values: Any) -> Any:
+        while (half := values.type.count // 2) > 0:
+            values = e.ir.fadd(e.pick(values, range(half)), e.pick(values, range(half, 2 * half)))
+        return e.ir.extract_element(values, _I32(0))
+
+    return _emit(_float(values), body)
+
+
+@intrinsic
+def stretch(typing: Any, array: Any, upper: Any, lower: Any, fraction: Any, shift: Any) -> Any:
+    """Interpolate between two rows, then spread their samples 2**shift lanes apart."""
+
+    def spread(e: _Emitter, array: Any, upper: Any, lower: Any, fraction: Any, step: int) -> Any:
+        count = LANES // step
+        left, right = (
+            e.blend(
+                e.load(array, e.ir.add(upper, _I64(column)), count),
+                e.load(array, e.ir.add(lower, _I64(column)), count),
+                e.splat(fraction, count),
+            )
+            for column in (0, 1)
+        )
+        owners = [lane // step for lane in range(LANES)]
+        ramp = ir.Constant(ir.VectorType(_F32, LANES), [i % step / step for i in range(LANES)])
+        slope = e.pick(e.ir.fsub(right, left), owners)
+        return e.math("fmuladd", slope, ramp, e.pick(left, owners))
+
+    def body(e: _Emitter, array: Any, upper: Any, lower: Any, fraction: Any, shift: Any) -> Any:
+        # Shuffles need constant masks, so each step has a branch of its own.
+        cases = [e.ir.append_basic_block() for _ in range(MAX_SHIFT)]
+        done, switch = e.ir.append_basic_block(), e.ir.switch(shift, cases[0])
+        results = []
+        for case_shift, case in enumerate(cases, 1):
+            switch.add_case(_I64(case_shift), case)
+            e.ir.position_at_end(case)
+            results.append((spread(e, array, upper, lower, fraction, 1 << case_shift), e.ir.block))
+            e.ir.branch(done)
+        e.ir.position_at_end(done)
+        merged = e.ir.phi(ir.VectorType(_F32, LANES))
+        for value, block in results:
+            merged.add_incoming(value, block)
+        return merged
+
+    return _emit(_FLOATS(array, _index, _index, _float, _index), body)
+
+
+@intrinsic
+def to_bins(typing: Any, values: Any) -> Any:
+    """Round down and clip to a byte."""
+
+    def body(e: _Emitter, values: Any) -> Any:
+        limited = e.extreme("<", e.extreme(">", values, e.splat(_F32(0))), e.splat(_F32(255)))
+        whole = e.ir.fptosi(limited, ir.VectorType(_I32, LANES))
+        return e.ir.trunc(whole, ir.VectorType(_I8, LANES))
+
+    return _emit(_BYTES(values), body)
+
+
+@intrinsic
+def to_floats(typing: Any, values: Any) -> Any:
+    """Signed bytes as floats."""
+    return _emit(_FLOATS(values), lambda e, values: e.ir.sitofp(values, ir.VectorType(_F32, LANES)))
+
+
+@intrinsic
+def where_above(typing: Any, values: Any, threshold: Any, above: Any, otherwise: Any) -> Any:
+    """Choose between two vectors by unsigned bytes."""
+
+    def body(e: _Emitter, values: Any, threshold: Any, above: Any, otherwise: Any) -> Any:
+        return e.ir.select(e.ir.icmp_unsigned(">", values, e.splat(threshold)), above, otherwise)
+
+    return _emit(_BYTES(values, _byte, above, otherwise), body)
+
+
+@intrinsic
+def set_bit(typing: Any, values: Any, bit: Any) -> Any:
+    return _emit(_BYTES(values, _byte), lambda e, values, bit: e.ir.or_(values, e.splat(bit)))
+
+
+@intrinsic
+def look_up(typing: Any, array: Any, start: Any, codes: Any) -> Any:
+    """array[start + codes % 16], which LLVM turns into byte shuffles."""
+
+    def body(e: _Emitter, array: Any, start: Any, codes: Any) -> Any:
+        table, parts = e.load(array, start, TABLE_PART), []
+        codes = e.ir.and_(codes, e.splat(_I8(TABLE_PART - 1)))
+        for first in range(0, LANES, TABLE_PART):
+            some = e.pick(codes, range(first, first + TABLE_PART))
+            part = ir.Constant(table.type, ir.Undefined)
+            for lane in map(_I32, range(TABLE_PART)):
+                value = e.ir.extract_element(table, e.ir.extract_element(some, lane))
+                part = e.ir.insert_element(part, value, lane)
+            parts.append(part)
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [e.pick(a, range(2 * a.type.count), b) for a, b in pairs]
+        return parts[0]
+
+    return _emit(_BYTES(array, _index, codes), body)
+
+
+@intrinsic
+def add_pair(typing: Any, array: Any, start: Any, pairs: Any, pair: Any) -> Any:
+    """array[start : start + 2] += pairs[pair : pair + 2], in one instruction."""
+
+    def body(e: _Emitter, array: Any, start: Any, pairs: Any, pair: Any) -> Any:
+        total = e.ir.fadd(e.load(array, start, 2), e.load(pairs, pair, 2))
+        e.ir.store(total, e.address(array, start, 2), align=1)
+
+    return _emit(types.none(array, _index, pairs, _index), body)

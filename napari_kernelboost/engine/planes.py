@@ -1,0 +1,95 @@
+"""Planes: the images that kernels read, each a list of taps on earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kernelboost.engine import filters
+from napari_kernelboost.engine.filters import HERE, Offset, Tap
+from napari_kernelboost.engine.loops.records import HALVE, INPUT, SUM, Graph, Integers
+
+Z, Y, X = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """A graph of planes, and what each one is. The first `n_inputs` are the channels."""
+
+    graph: Graph
+    channels: Integers
+    levels: Integers  # a plane's detail is about 2**level pixels across
+    kinds: tuple[str, ...]  # empty for a plane that is only a step towards another
+
+    @property
+    def n_inputs(self) -> int:
+        return int(np.count_nonzero(self.graph.operations == INPUT))
+
+    def readable(self) -> Integers:
+        """The planes that kernels may read."""
+        return np.flatnonzero([bool(kind) for kind in self.kinds])
+
+
+class PlaneBuilder:
+    """Adds planes one by one. Offsets given to it count samples of the plane that is read."""
+
+    def __init__(self, n_inputs: int) -> None:
+        self._operations = [INPUT] * n_inputs
+        self._shifts = [(0, 0)] * n_inputs
+        self._taps: list[list[Tap]] = [[] for _ in range(n_inputs)]
+        self._channels = list(range(n_inputs))
+        self._names: dict[int, tuple[str, int]] = {}
+
+    def add(self, operation: int, taps: Sequence[Tap], coarser: tuple[int, int] = (0, 0)) -> int:
+        """A plane on the grid of those that it reads, or `coarser` in rows and columns."""
+        rows, columns = self._shifts[taps[0][0]]
+        self._operations.append(operation)
+        self._shifts.append((rows + coarser[0], columns + coarser[1]))
+        self._taps.append([(p, (z, y << rows, x << columns), w) for p, (z, y, x), w in taps])
+        self._channels.append(self._channels[taps[0][0]])
+        return len(self._taps) - 1
+
+    def name(self, plane: int, kind: str, level: int) -> int:
+        """Offer a plane to the kernels."""
+        self._names[plane] = kind, level
+        return plane
+
+    def combine(self, operation: int, *planes: int) -> int:
+        return self.add(operation, [(plane, HERE, 1.0) for plane in planes])
+
+    def blur(self, plane: int, weights: Sequence[float]) -> int:
+        """Smooth rows and columns."""
+        rows = self.add(SUM, line(plane, (0, 1, 0), weights))
+        return self.add(SUM, line(rows, (0, 0, 1), weights))
+
+    def halve(self, plane: int, weights: Sequence[float] = (1.0,)) -> int:
+        """Smooth, and keep every other row and column."""
+        if len(weights) == 1:
+            return self.add(HALVE, [(plane, HERE, 1.0)], (1, 1))
+        rows = self.add(SUM, line(plane, (0, 1, 0), weights), (1, 0))
+        return self.add(HALVE, [(self.add(SUM, line(rows, (0, 0, 1), weights)), HERE, 1.0)], (0, 1))
+
+    def build(self) -> Planes:
+        names = [self._names.get(plane, ("", 0)) for plane in range(len(self._taps))]
+        operations, shifts = np.array(self._operations, np.int64), np.array(self._shifts, np.int64)
+        return Planes(
+            Graph(operations, shifts, filters.from_taps(self._taps)),
+            np.array(self._channels, np.int64),
+            np.array([level for _, level in names], np.int64),
+            tuple(kind for kind, _ in names),
+        )
+
+
+def line(plane: int, step: Offset, weights: Sequence[float]) -> list[Tap]:
+    """An odd number of taps, `step` apart, centred on the pixel."""
+    z, y, x = step
+    places = enumerate(weights, -(len(weights) // 2))
+    return [(plane, (at * z, at * y, at * x), weight) for at, weight in places if weight]
+
+
+def bare_planes(n_inputs: int) -> Planes:
+    """The channels themselves, as the paper reads them."""
+    builder = PlaneBuilder(n_inputs)
+    for channel in range(n_inputs):
+        builder.name(channel, "image", 0)
+    return builder.build()

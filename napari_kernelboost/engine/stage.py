@@ -1,0 +1,103 @@
+"""A fitted classifier, and the one predictor that serves every preset."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from napari_kernelboost.engine import filters
+from napari_kernelboost.engine.boosting import Ensemble
+from napari_kernelboost.engine.forest import Forest
+from napari_kernelboost.engine.loops.lanes import LANES
+from napari_kernelboost.engine.loops.records import SUM, Filters, Floats, Graph, Integers, Trees
+from napari_kernelboost.engine.loops.sweep import score_rows
+from napari_kernelboost.engine.planes import Planes
+from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, within
+from napari_kernelboost.engine.threads import Monitor
+from napari_kernelboost.engine.windows import Windows
+
+_TAPS_BETWEEN_CHECKS = 4e8  # taps times pixels: some tens of milliseconds
+
+
+@dataclass(frozen=True, eq=False)
+class _Program:
+    """A stage as the sweep runs it: kernels on coarse planes have become planes themselves."""
+
+    needs: Needs
+    kernels: Filters
+    shifts: Integers
+    trees: Trees
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Score = baseline + trees + carry * the stage before, in log odds against class 0.
+
+    A kernel's bin is its response plus its bias, rounded down and clipped to 0..255.
+    """
+
+    planes: Planes
+    kernels: Filters
+    biases: Floats
+    forest: Forest
+    baseline: Floats  # (classes - 1,)
+    carry: float = 0.0
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, windows: Windows) -> Self:
+        """Kernels are put in the order of their planes, which keeps the caches warm."""
+        kernels, forest = windows.taps(ensemble.kernels), ensemble.forest
+        planes = filters.first_planes(kernels)
+        order = np.lexsort((filters.sizes(kernels), planes, windows.planes.graph.shifts[planes, 0]))
+        return cls(
+            windows.planes,
+            filters.take(kernels, order),
+            ensemble.kernels.biases[order],
+            replace(forest, kernels=np.argsort(order)[forest.kernels]),
+            np.zeros(forest.leaves.shape[1], np.float32),
+        )
+
+    @property
+    def needs(self) -> Needs:
+        return self._program.needs
+
+    @cached_property
+    def _program(self) -> _Program:
+        graph, count = self.planes.graph, len(self.biases)
+        shifts = graph.shifts[filters.first_planes(self.kernels), 0]
+        coarse = np.flatnonzero(shifts)
+        extended = Graph(
+            np.append(graph.operations, np.full(len(coarse), SUM)),
+            np.concatenate([graph.shifts, np.stack([shifts[coarse]] * 2, axis=1)]),
+            filters.concatenate([graph.taps, filters.take(self.kernels, coarse)]),
+        )
+        ones, planes = np.ones(len(coarse), np.int64), len(graph.shifts) + np.arange(len(coarse))
+        stand_ins = filters.filters_of(ones, planes, np.zeros((len(coarse), 3)), ones)
+        chosen = np.arange(count)
+        chosen[coarse] = count + np.arange(len(coarse))
+        kernels = filters.take(filters.concatenate([self.kernels, stand_ins]), chosen)
+        return _Program(Needs.of(extended, kernels), kernels, shifts, self.forest.compiled())
+
+    def score_tile(self, volume: Volume, box: Box, monitor: Monitor) -> Floats:
+        """The baseline plus the trees, (outputs, *box). No value depends on the box."""
+        program, count = self._program, len(self.biases)
+        sweep = Sweep.over(volume, box, program.needs)
+        depth, height, width = box_shape(sweep.tile)
+        scores = np.empty((len(self.baseline), depth, height, width), np.float32)
+        scratch = (
+            np.empty(len(program.kernels.planes), np.int64),
+            np.empty(count, np.int64),
+            np.empty(count * LANES, np.uint8),
+            np.empty(len(self.forest.scales) * LANES, np.uint8),
+        )
+        step = max(int(_TAPS_BETWEEN_CHECKS / (len(self.kernels.planes) * depth * width)), 1)
+        graph, done = program.needs.graph, sweep.first_row
+        tests, trees = (program.kernels, program.shifts, self.biases), program.trees
+        for first in range(box[1].start - sweep.corner[1], height, step):
+            last = min(first + step, height)
+            rows = (done, first, last)
+            score_rows(graph, sweep.rings, sweep.source, rows, tests, trees, scratch, scores)
+            done = last
+            monitor.advance((last - first) / box_shape(box)[1])
+        return scores[(slice(None), *within(box, sweep.tile))] + self.baseline[:, None, None, None]

@@ -1,0 +1,150 @@
+"""Laying out a sweep down one tile, and reading filters at points."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from napari_kernelboost.engine.loops import sweep as loops
+from napari_kernelboost.engine.loops.lanes import LANES
+from napari_kernelboost.engine.loops.records import (
+    INPUT,
+    Filters,
+    Floats,
+    Graph,
+    Integers,
+    Rings,
+    Source,
+)
+
+Box = tuple[slice, ...]  # z, y, x
+_CACHE_LINE = 16  # floats
+
+
+class Volume(Protocol):
+    """Normalised channels. Past its border a volume continues as its mirror image."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(z, y, x)"""
+
+    def read(self, box: Box) -> Floats:
+        """A C-ordered (channels, z, y, x) block of finite values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Needs:
+    """How far around a tile each plane must be computed for some filters to read it."""
+
+    graph: Graph
+    margins: Integers
+    row_counts: Integers
+    halo: Integers  # (z, y, x) pixels of input
+    n_taps: int
+
+    @classmethod
+    def of(cls, graph: Graph, readers: Filters) -> "Needs":
+        shifts = graph.shifts[readers.planes, 0]
+        blend = np.where(shifts > 0, 1 << shifts, 0)
+        margins = np.full((len(graph.shifts), 3), -1, np.int64)
+        trails = np.full(len(margins), np.iinfo(np.int32).max, np.int64)
+        for axis in range(3):
+            reach = np.abs(readers.offsets[:, axis]) + blend * (axis > 0)
+            np.maximum.at(margins[:, axis], readers.planes, reach)
+        np.minimum.at(trails, readers.planes, readers.offsets[:, 1] - blend)
+        loops.trace_margins(graph, margins, trails)
+        rows = np.maximum(margins[:, 1] - trails >> graph.shifts[:, 0], 0) + 1
+        row_counts = np.where(margins[:, 0] < 0, 0, 1 << np.ceil(np.log2(rows)).astype(np.int64))
+        halo = margins[graph.operations == INPUT].max(0, initial=0)
+        n_taps = max(len(graph.taps.planes), len(readers.planes))
+        return cls(graph, margins, row_counts, halo, n_taps)
+
+    @property
+    def n_inputs(self) -> int:
+        return int(np.count_nonzero(self.graph.operations == INPUT))
+
+    def ring_sizes(self, depth: int, width: int) -> tuple[Integers, Integers]:
+        """Each plane's floats a row, and in all."""
+        samples = width + 2 * self.margins[:, 2] >> self.graph.shifts[:, 1]
+        pitches = -(-samples // LANES) * LANES + _CACHE_LINE  # odd lines, to spread over the cache
+        return pitches, pitches * self.row_counts * np.maximum(depth + 2 * self.margins[:, 0], 0)
+
+
+def grown(box: Box, halo: Integers, shape: tuple[int, ...]) -> Box:
+    """A box with its halo, as far as the volume reaches."""
+    return tuple(
+        slice(max(side.start - reach, 0), min(side.stop + reach, size))
+        for side, reach, size in zip(box, halo.tolist(), shape, strict=True)
+    )
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
+
+
+def within(box: Box, outer: Box) -> Box:
+    """The same box, counted from the corner of `outer`."""
+    sides = zip(box, outer, strict=True)
+    return tuple(slice(own.start - other.start, own.stop - other.start) for own, other in sides)
+
+
+def placed(part: Box, outer: Box) -> Box:
+    """The reverse of `within`."""
+    sides = zip(part, outer, strict=True)
+    return tuple(slice(own.start + other.start, own.stop + other.start) for own, other in sides)
+
+
+def _mirrored(first: int, last: int, size: int, read: slice) -> Integers:
+    places = np.arange(first, last, dtype=np.int64) % max(2 * size - 2, 1)
+    places = np.minimum(places, 2 * size - 2 - places)
+    indices: Integers = np.minimum(np.maximum(places, read.start), read.stop - 1) - read.start
+    return indices
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The memory and input of one pass down `tile`, which holds the box that was asked for."""
+
+    tile: Box
+    rings: Rings
+    source: Source
+    first_row: int  # negative: the planes that lead need a run-up
+
+    @classmethod
+    def over(cls, volume: Volume, box: Box, needs: Needs) -> "Sweep":
+        grid = 1 << int(needs.graph.shifts.max())  # coarse planes keep the image's own grid
+        top, left = (side.start - side.start % grid for side in box[1:])
+        depth, width = box_shape(box)[0], -(-(box[2].stop - left) // LANES) * LANES
+        tile = box[0], slice(top, box[1].stop), slice(left, left + width)
+        read = grown(box, needs.halo, volume.shape)
+        slices, rows, columns = (
+            _mirrored(side.start - reach, side.stop + reach, size, part)
+            for side, reach, size, part in zip(tile, needs.halo, volume.shape, read, strict=True)
+        )
+        pitches, sizes = needs.ring_sizes(depth, width)
+        # Lanes past a row's end are computed and ignored; the last of them need room to read.
+        memory = np.zeros(sizes.sum() + 4 * LANES, np.float32)
+        aligned = -memory.ctypes.data // memory.itemsize % _CACHE_LINE
+        starts, addresses = np.cumsum(sizes) - sizes + aligned, np.empty(needs.n_taps, np.int64)
+        row_counts, margins = needs.row_counts, needs.margins
+        rings = Rings(memory, starts, pitches, row_counts, margins, depth, width, addresses)
+        source = Source(volume.read(read), slices, rows, columns, needs.halo)
+        return cls(tile, rings, source, -2 * int(margins[:, 1].max()))
+
+    @property
+    def corner(self) -> list[int]:
+        return [side.start for side in self.tile]
+
+
+def bounding_box(points: Integers) -> Box:
+    return tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in points.T)
+
+
+def read_points(volume: Volume, graph: Graph, filters: Filters, points: Integers) -> Floats:
+    """(points, filters) responses at (z, y, x) points that lie within one tile's span."""
+    sweep = Sweep.over(volume, bounding_box(points), Needs.of(graph, filters))
+    order = np.lexsort((points[:, 2], points[:, 0], points[:, 1]))
+    out = np.empty((len(points), len(filters.starts) - 1), np.float32)
+    local = np.ascontiguousarray(points[order] - sweep.corner, np.int64)
+    loops.read_points(graph, sweep.rings, sweep.source, sweep.first_row, filters, local, order, out)
+    return out

@@ -1,0 +1,109 @@
+"""Running jobs on several cores, with progress and cancel."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+from napari_kernelboost.errors import Cancelled
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Progress = Callable[[float, str], None]
+Question = Callable[[], bool]
+
+
+def available_cores() -> int:
+    # A cluster job is given only some of its machine's cores.
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Team:
+    """The threads of one call. Use it in a `with` block."""
+
+    size: int
+    _helpers: ThreadPoolExecutor
+
+    @classmethod
+    def of(cls, n_jobs: int | None) -> Self:
+        """`n_jobs` threads: all cores for None or -1, all but one for -2."""
+        size = n_jobs if n_jobs and n_jobs > 0 else max(available_cores() + 1 + (n_jobs or -1), 1)
+        return cls(size, ThreadPoolExecutor(max(size - 1, 1), "kernelboost"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._helpers.shutdown(cancel_futures=True)
+
+    def alone(self) -> Self:
+        """For a job that is too short to share, or runs beside enough others."""
+        return replace(self, size=1)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Results in order. The caller works too, so jobs may call `map` themselves."""
+        waiting = list(enumerate(items))[::-1]
+        results: dict[int, Result] = {}
+        errors: list[BaseException] = []
+        lock = threading.Lock()
+
+        def work() -> None:
+            while True:
+                with lock:
+                    if errors or not waiting:
+                        return
+                    place, item = waiting.pop()
+                try:
+                    results[place] = function(item)
+                except BaseException as error:
+                    errors.append(error)
+
+        helping = [self._helpers.submit(work) for _ in range(min(self.size, len(waiting)) - 1)]
+        work()
+        for helper in helping:
+            if not helper.cancel():
+                helper.result()
+        if errors:
+            raise errors[0]
+        return [results[place] for place in range(len(results))]
+
+
+@dataclass
+class _Tally:
+    done: float = 0.0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """The user's callbacks, for a piece of work that is `share` of the whole."""
+
+    progress: Progress | None = None
+    cancel: Question | None = None
+    stop: Question | None = None
+    share: float = 1.0
+    message: str = ""
+    _tally: _Tally = field(default_factory=_Tally)
+
+    def part(self, share: float, message: str | None = None) -> Self:
+        return replace(self, share=self.share * share, message=message or self.message)
+
+    def advance(self, share: float) -> None:
+        """Report that this share of the piece is done. Raises Cancelled when asked to."""
+        if self.cancel is not None and self.cancel():
+            raise Cancelled
+        if self.progress is not None:
+            with self._tally.lock:
+                self._tally.done += self.share * share
+                self.progress(min(self._tally.done, 1.0), self.message)
+
+    def finish(self) -> None:
+        if self.progress is not None:
+            self.progress(1.0, "Done")
+
+    def stopped(self) -> bool:
+        return self.stop is not None and self.stop()

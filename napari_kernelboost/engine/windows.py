@@ -1,0 +1,175 @@
+"""What a sample holds, and the windows in it where a kernel may be fitted.
+
+A feature is the sum of the taps that share one weight: a single tap or, for a rotation-invariant
+kernel, all that flips and quarter turns exchange. Such a kernel is what Eq. 7 gives on the
+eight-fold augmented samples, at a fraction of the cost.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_kernelboost.engine import filters
+from napari_kernelboost.engine.filters import Offset
+from napari_kernelboost.engine.loops.records import Doubles, Filters, Integers, Kernels, Stencils
+from napari_kernelboost.engine.planes import Planes
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The taps that a sample holds of one plane."""
+
+    shape: Offset
+    steps: Offset = (1, 1, 1)  # pixels between taps
+    tied: bool = False
+
+    def taps(self) -> Integers:
+        """(taps, 3) offsets in steps, in C order. An even side reaches further up or left."""
+        offsets: Integers = np.indices(self.shape).reshape(3, -1).T - np.array(self.shape) // 2
+        return offsets
+
+
+@cache
+def _feature_grid(patch: Patch) -> Integers:
+    """Each tap's feature. Tied features are numbered from the centre outwards."""
+    if not patch.tied:
+        return np.arange(np.prod(patch.shape)).reshape(patch.shape)
+    z, y, x = np.abs(patch.taps()).T
+    orbits = np.stack([z, np.maximum(y, x), np.minimum(y, x)], axis=1)
+    return np.unique(orbits, axis=0, return_inverse=True)[1].reshape(patch.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """The features of a sample, and a catalogue of windows over them."""
+
+    planes: Planes
+    features: Filters
+    stencils: Stencils
+    firsts: Integers  # of each window: its first feature,
+    shapes: Integers  # its stencil,
+    cumulative: Doubles  # and the chance of drawing it or an earlier one
+    shared_size: int  # features a plane, if one Gram matrix a plane is the cheaper way
+
+    @property
+    def n_features(self) -> int:
+        return len(self.features.starts) - 1
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Integers, Integers]:
+        """The first features and stencils of some windows, in the order of their planes."""
+        drawn = np.searchsorted(self.cumulative, rng.random(count) * self.cumulative[-1])
+        drawn = drawn[np.argsort(self.firsts[drawn], kind="stable")]
+        return self.firsts[drawn], self.shapes[drawn]
+
+    def taps(self, kernels: Kernels) -> Filters:
+        """Kernels over features as kernels over planes."""
+        sizes = self.stencils.sizes[kernels.stencils]
+        used = np.arange(kernels.weights.shape[1]) < sizes[:, None]
+        features = (kernels.firsts[:, None] + self.stencils.features[kernels.stencils])[used]
+        parts = filters.take(self.features, features)
+        weights = np.repeat(kernels.weights[used], filters.sizes(parts))
+        tap_counts = self.stencils.tap_counts[kernels.stencils].sum(1).astype(np.int64)
+        return filters.filters_of(tap_counts, parts.planes, parts.offsets, weights)
+
+    def symmetries(self) -> Integers:
+        """(8, features): how flips and quarter turns reorder samples of one untied square patch."""
+        side = np.ptp(self.features.offsets[:, 2]) + 1
+        grid = np.arange(self.n_features).reshape(-1, side, side)
+        sides = (grid, grid[:, ::-1])
+        return np.stack([np.rot90(side, k, (1, 2)).ravel() for side in sides for k in range(4)])
+
+
+_Stencil = tuple[Integers, Integers, Integers]  # features, taps of each, pairs of neighbours
+
+
+def _stencil(grids: Integers) -> _Stencil:
+    """From the features of a window's taps, (planes, z, y, x)."""
+    features, places, counts = np.unique(grids, return_inverse=True, return_counts=True)
+    places = places.reshape(grids.shape)
+    ends = [np.moveaxis(places, axis, 0) for axis in (1, 2, 3)]
+    pairs = np.concatenate([np.stack([e[:-1].ravel(), e[1:].ravel()], axis=1) for e in ends])
+    return features - features[0], counts, np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1)
+
+
+def _padded(rows: Sequence[Integers]) -> NDArray[np.int64]:
+    table = np.zeros((len(rows), max(map(len, rows)), *rows[0].shape[1:]), np.int64)
+    for target, row in zip(table, rows, strict=True):
+        target[: len(row)] = row
+    return table
+
+
+class WindowBuilder:
+    """Collects patches, then windows on them."""
+
+    def __init__(self, planes: Planes) -> None:
+        self._planes = planes
+        self._features: list[Filters] = []
+        self._patches: dict[int, tuple[Patch, int]] = {}
+        self._n_features = 0
+        self._stencils: list[_Stencil] = []
+        self._known: dict[tuple[object, ...], int] = {}
+        self._windows: dict[str, list[NDArray[Any]]] = defaultdict(list)
+
+    def hold(self, plane: int, patch: Patch) -> None:
+        """Put a patch of this plane in every sample."""
+        grid = _feature_grid(patch).ravel()
+        offsets = (patch.taps() * patch.steps)[np.argsort(grid, kind="stable")]
+        ones = np.ones(len(grid))
+        self._features.append(filters.filters_of(np.bincount(grid), plane * ones, offsets, ones))
+        self._patches[plane] = patch, self._n_features
+        self._n_features += int(grid.max()) + 1
+
+    def offer(self, planes: Sequence[int], shape: Offset, chance: float, roaming: float) -> None:
+        """Offer a window that spans `planes`: in the middle or, by a share `roaming`, anywhere."""
+        patch, first = self._patches[planes[0]]
+        grid, room = _feature_grid(patch), np.subtract(patch.shape, shape)
+        apart = tuple(self._patches[plane][1] - first for plane in planes)
+        key = patch.shape, patch.tied, shape, apart
+        middle = grid[tuple(map(slice, room // 2, room // 2 + shape))]
+        if key not in self._known:
+            self._known[key] = len(self._stencils)
+            self._stencils.append(_stencil(np.add.outer(apart, middle)))
+        roaming = 0.0 if patch.tied else roaming
+        self._add(first + middle.min(keepdims=True), key, chance * (1 - roaming))
+        if roaming:
+            self._add(first + grid[tuple(slice(gap + 1) for gap in room)], key, chance * roaming)
+
+    def _add(self, firsts: Integers, key: tuple[object, ...], chance: float) -> None:
+        self._windows["firsts"].append(firsts.ravel())
+        self._windows["shapes"].append(np.full(firsts.size, self._known[key]))
+        self._windows["chances"].append(np.full(firsts.size, chance / firsts.size))
+
+    def build(self, shared_size: int = 0) -> Windows:
+        features, counts, pairs = zip(*self._stencils, strict=True)
+        stencils = Stencils(
+            np.array([len(row) for row in features], np.int64),
+            _padded(features),
+            _padded(counts).astype(np.float32),
+            np.array([len(row) for row in pairs], np.int64),
+            _padded(pairs),
+        )
+        firsts, shapes, chances = map(np.concatenate, self._windows.values())
+        features_held = filters.concatenate(self._features)
+        return Windows(
+            self._planes, features_held, stencils, firsts, shapes, np.cumsum(chances), shared_size
+        )
+
+
+def dense_windows(planes: Planes, patch: Patch, sides: Sequence[int], n_candidates: int) -> Windows:
+    """The paper's windows: squares of these sides, anywhere in the patch of any one plane."""
+    builder, readable = WindowBuilder(planes), planes.readable().tolist()
+    depth, height, width = patch.shape
+    shapes = [(min(side, depth), side, side) for side in sides if side <= min(height, width)]
+    for plane in readable:
+        builder.hold(plane, patch)
+    for plane, shape in product(readable, shapes):
+        builder.offer([plane], shape, chance=1.0, roaming=1.0)
+    size = int(np.prod(patch.shape))
+    separate_cost = n_candidates * np.mean(np.prod(shapes, axis=1) ** 2)
+    return builder.build(size if len(readable) * size**2 < separate_cost else 0)
