@@ -1,2 +1,35 @@
 name: napari-kernelboost
 display_name: KernelBoost
+categories: [Segmentation, Annotation, Measurement]
+contributions:
+  commands:
+    - id: napari-kernelboost.segment
+      title: KernelBoost
+      python_name: napari_kernelboost.widgets.main:KernelBoostWidget
+    - id: napari-kernelboost.get_reader
+      title: Open a KernelBoost project or model
+      python_name: napari_kernelboost.widgets.launch:get_reader
+    - id: napari-kernelboost.retina
+      title: Retina with strokes
+      python_name: napari_kernelboost.widgets.samples:retina
+    - id: napari-kernelboost.tissue
+      title: Stained tissue with strokes
+      python_name: napari_kernelboost.widgets.samples:tissue
+  widgets:
+    - command: napari-kernelboost.segment
+      display_name: KernelBoost
+  readers:
+    - command: napari-kernelboost.get_reader
+      filename_patterns: ["*.kboost"]
+  sample_data:
+    - command: napari-kernelboost.retina
+      key: retina
+      display_name: Retina, with starter strokes
+    - command: napari-kernelboost.tissue
+      key: tissue
+      display_name: Stained tissue, with starter strokes
+  menus:
+    napari/layers/segment:
+      - command: napari-kernelboost.segment
+    napari/layers/classify:
+      - command: napari-kernelboost.segment

@@ -1,0 +1,179 @@
+"""The meeting point of the viewer, the workbench and the panels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_kernelboost.widgets.jobs import Waker
+from napari_kernelboost.widgets.links import Links
+from napari_kernelboost.widgets.pointer import Pointer
+from napari_kernelboost.widgets.result_layers import ResultLayers
+from napari_kernelboost.widgets.viewport import visible_region
+from napari_kernelboost.workbench.documents import Documents
+from napari_kernelboost.workbench.exports import Exports
+from napari_kernelboost.workbench.painted import PaintedImage
+from napari_kernelboost.workbench.regions import overlap
+from napari_kernelboost.workbench.workbench import Workbench
+
+_HIDDEN_CHECK_MS = 500
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should read, and what they can do about it."""
+
+    text: str
+    actions: tuple[tuple[str, Callable[[], Any]], ...] = ()
+
+
+class Controller(QObject):
+    """Whatever happens, one `_turn` brings the work, the layers and the panels up to date."""
+
+    changed = Signal()
+    opened = Signal()
+    noticed = Signal(object)
+
+    def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
+        super().__init__(parent)
+        self.viewer = viewer
+        self.waker = Waker(self._turn, self)
+        self.bench = Workbench(self.waker.wake, self.alert)
+        self.session = self.bench.session
+        self.documents = Documents(self.bench, self._on_opened)
+        self.exports = Exports(self.bench, self.documents)
+        self.links = Links(viewer, self.bench, self._on_set_aside)
+        self.results = ResultLayers(viewer, self.bench)
+        self.pointer = Pointer(viewer, self.links)
+        self._layers_have_changed = True
+        self._is_turning = False
+        self._keys: list[str] = []
+        camera = viewer.scene.camera
+        self._connections = [
+            (viewer.layers.events.inserted, self._on_layers_changed),
+            (viewer.layers.events.removed, self._on_layers_changed),
+            (viewer.layers.events.renamed, self._wake),
+            (viewer.dims.events.point, self._wake),
+            (viewer.dims.events.order, self._wake),
+            (viewer.dims.events.ndisplay, self._wake),
+            (viewer.canvas.events.size, self._wake),
+            (camera.events.center, self._wake),
+            (camera.events.zoom, self._wake),
+        ]
+        for event, handler in self._connections:
+            event.connect(handler)
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._check_hidden)
+        self._timer.start(_HIDDEN_CHECK_MS)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.waker.is_pending or self.bench.is_busy)
+
+    def start(self) -> None:
+        self.bench.trainer.compile()
+        self._turn()
+
+    def bind_keys(self, actions: dict[str, Callable[..., None]]) -> None:
+        for key, action in actions.items():
+            self.viewer.bind_key(key, action, overwrite=True)
+        self._keys += actions
+
+    def alert(self, text: str) -> None:
+        if not self.bench.is_closed:
+            self.noticed.emit(Notice(text))
+
+    def attempt(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """Do what the user asked, or tell them why not."""
+        if self.bench.is_closed:
+            return
+        try:
+            self._sync_layers()
+            action(*arguments)
+        except (ValueError, OSError) as error:
+            self.alert(str(error))
+        self._wake()
+
+    def action(self, action: Callable[..., Any], *arguments: Any) -> Callable[..., None]:
+        """A slot that attempts `action`, whatever its signal passes."""
+        return lambda *_: self.attempt(action, *arguments)
+
+    def train(self) -> None:
+        self.bench.train()
+        if brush := self.links.current:
+            brush.pick_up()
+
+    def step_class(self, step: int) -> None:
+        labels, brush = self.session.classes.labels, self.links.current
+        if labels and brush and brush.layer is not None:
+            label = brush.layer.selected_label
+            brush.pick_up(
+                labels[(labels.index(label) + step) % len(labels) if label in labels else 0]
+            )
+
+    def show_next_place(self) -> None:
+        self.bench.next_place(lambda place: self.bench.report(self.pointer.suggest(place)))
+
+    def close(self) -> None:
+        """Let go of the viewer. It touches no Qt object, since those may be gone already."""
+        if self.bench.is_closed:
+            return
+        for event, handler in self._connections:
+            event.disconnect(handler)
+        for key in self._keys:
+            self.viewer.bind_key(key, None, overwrite=True)
+        self.bench.close()
+        self.links.release()
+
+    def _turn(self) -> None:
+        if self._is_turning:  # napari lets Qt's events run in the middle of some of its work
+            QTimer.singleShot(10, self._wake)
+        if self.bench.is_closed or self._is_turning:
+            return
+        self._is_turning = True
+        try:
+            self._sync_layers()
+            self._follow_view()
+            self.bench.poll()
+            self.links.update()
+            self.results.update(self.links.current)
+            self.pointer.update(self.session.revision)
+            self.changed.emit()
+        finally:
+            self._is_turning = False
+
+    def _sync_layers(self) -> None:
+        if self._layers_have_changed:
+            self._layers_have_changed = False
+            try:
+                self.links.sync()
+            except ValueError as error:
+                self.alert(str(error))
+
+    def _follow_view(self) -> None:
+        if brush := self.links.current:
+            view = visible_region(self.viewer, brush.link.frame)
+            brush.link.follow_view(view)
+            self.bench.preview.look_at(overlap(view, brush.link.window))
+
+    def _wake(self) -> None:
+        self.waker.wake()
+
+    def _check_hidden(self) -> None:
+        if brush := self.links.current:
+            brush.check_hidden()
+
+    def _on_layers_changed(self) -> None:
+        self._layers_have_changed = True
+        self._wake()
+
+    def _on_opened(self) -> None:
+        self.links.show_project()
+        self.opened.emit()
+
+    def _on_set_aside(self, image: PaintedImage) -> None:
+        text = f"A layer of {image.name} was closed. Its strokes are kept, but not trained on."
+        self.noticed.emit(Notice(text, (("Bring it back", partial(self.links.switch_to, image)),)))

@@ -1,0 +1,210 @@
+"""Small Qt building blocks that all panels share."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from qtpy.QtCore import QSignalBlocker, Qt, QTimer, Signal
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_kernelboost.workbench.jobs import Job
+
+SPACING = 6
+_PROGRESS_STEPS = 1000
+
+
+def text_label(text: str = "") -> QLabel:
+    """Wrapped text that is never taken for HTML, and never widens the panel."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
+    return label
+
+
+def show_text(label: QLabel, text: str | None) -> None:
+    """A label without text takes no room."""
+    label.setText(text or "")
+    label.setHidden(not text)
+
+
+def heading(text: str) -> QLabel:
+    label = text_label(text)
+    label.setStyleSheet("font-weight: bold; padding-top: 4px")
+    return label
+
+
+def tip(text: str) -> str:
+    """A tooltip that wraps, which Qt does only for rich text."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def button(text: str, clicked: Callable[..., Any] | None = None, help: str = "") -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip(help) if help else "")
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # Space must go on panning after a click
+    if clicked:
+        widget.clicked.connect(clicked)
+    return widget
+
+
+def row(*widgets: QWidget, stretch: int | None = None) -> QWidget:
+    """Widgets side by side. The one at `stretch` takes the spare width."""
+    layout = QHBoxLayout()
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget, int(index == stretch))
+    return _holder(layout)
+
+
+def column(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
+    layout = QVBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return _holder(layout, into)
+
+
+def form(*fields: tuple[str, QWidget]) -> QWidget:
+    layout = QFormLayout()
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for name, field in fields:
+        layout.addRow(name, field)
+    return _holder(layout)
+
+
+def _holder(layout: QLayout, widget: QWidget | None = None) -> QWidget:
+    widget = widget or QWidget()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(SPACING)
+    widget.setLayout(layout)
+    return widget
+
+
+class Fold(QWidget):
+    """Content that is hidden until its title is clicked."""
+
+    def __init__(self, title: str, content: QWidget) -> None:
+        super().__init__()
+        self._title, self._content = title, content
+        self.toggle = button("", lambda: self.set_open(content.isHidden()))
+        self.toggle.setStyleSheet("background: transparent; text-align: left; padding-left: 0")
+        column(self.toggle, content, into=self)
+        self.set_open(False)
+
+    def set_open(self, is_open: bool) -> None:
+        self._content.setVisible(is_open)
+        self.toggle.setText(f"{'▾' if is_open else '▸'} {self._title}")
+
+
+def field(widget: Any, help: str, changed: Callable[[Any], None] | None = None) -> QWidget:
+    """The Qt side of a magicgui widget. A typed number counts once it is complete."""
+    widget.tooltip = tip(help)
+    if changed:
+        widget.changed.connect(changed)
+    native: QWidget = widget.native
+    if isinstance(native, QAbstractSpinBox):
+        native.setKeyboardTracking(False)
+        native.editingFinished.connect(native.clearFocus)
+    elif isinstance(native, QCheckBox):
+        native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return native
+
+
+def show_value(widget: Any, value: Any) -> None:
+    """Set a magicgui widget as if the user had not."""
+    if widget.value != value:
+        with widget.changed.blocked():
+            widget.value = value
+
+
+class Choice(QComboBox):
+    """A drop-down list of any objects. `chosen` follows the user's choices, never `offer`."""
+
+    chosen = Signal(object)
+
+    def __init__(self, help: str = "") -> None:
+        super().__init__()
+        self._options: list[tuple[str, Any]] = []
+        self.setToolTip(tip(help) if help else "")
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(6)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.currentIndexChanged.connect(self._on_index)
+
+    def offer(self, options: Sequence[tuple[str, Any]], current: Any) -> None:
+        with QSignalBlocker(self):
+            if list(options) != self._options:
+                self._options = list(options)
+                self.clear()
+                self.addItems([text for text, _ in options])
+            values = [value for _, value in options]
+            self.setCurrentIndex(values.index(current) if current in values else -1)
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()  # scrolling the panel must not change a choice
+
+    def _on_index(self, index: int) -> None:
+        if index >= 0:
+            self.chosen.emit(self._options[index][1])
+
+
+class ProgressRow(QWidget):
+    """A job's progress, with Cancel. `ticked` is the moment to show its message afresh."""
+
+    ticked = Signal()
+
+    def __init__(self, cancel: Callable[..., Any], *extra: QWidget) -> None:
+        super().__init__()
+        self.bar, self.cancel_button = QProgressBar(), button("Cancel", cancel)
+        self.bar.setTextVisible(False)
+        self.bar.setFixedHeight(8)
+        self._job: Job | None = None
+        self._timer = QTimer(self)
+        self._timer.setInterval(150)
+        self._timer.timeout.connect(self._tick)
+        column(row(self.bar, *extra, self.cancel_button, stretch=0), into=self)
+        policy = self.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)  # or the panel would jump at each stroke
+        self.setSizePolicy(policy)
+        self.show_job(None)
+
+    def show_job(self, job: Job | None) -> None:
+        self._job = job
+        self.setVisible(job is not None)
+        if job is None:
+            self._timer.stop()
+        elif not self._timer.isActive():
+            self._timer.start()
+        self._show_fraction()
+
+    def _tick(self) -> None:
+        self._show_fraction()
+        self.ticked.emit()
+
+    def _show_fraction(self) -> None:
+        job = self._job
+        is_unknown = job is not None and job.fraction == 0 and job.elapsed > 0.5
+        self.bar.setMaximum(0 if is_unknown else _PROGRESS_STEPS)
+        self.bar.setValue(round(job.fraction * _PROGRESS_STEPS) if job else 0)
+
+
+def job_text(job: Job) -> str:
+    """What a job is doing, and how long it may yet take."""
+    text, seconds = job.message[:1].upper() + job.message[1:], job.seconds_left
+    if seconds is None:
+        return text if text.endswith(".") else f"{text}…"
+    left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{max(seconds, 1):.0f} s"
+    return f"{text.rstrip('.')}: about {left} left"

@@ -1,0 +1,105 @@
+"""Where an image lies in napari's world, so that other layers can lie exactly on it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+from napari.utils.transforms import CompositeAffine
+from numpy.typing import NDArray
+
+from napari_kernelboost.images.axes import Shape
+from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.workbench.arrays import window
+from napari_kernelboost.workbench.regions import shape_of, whole
+
+UNUSED = "-"
+
+
+class Frame:
+    """An image layer's axes. `axes` are those of its pixels as the model reads them."""
+
+    def __init__(self, layer: Image, axes: str) -> None:
+        self.layer, self.shape = layer, layer_shape(layer)
+        used = used_dimensions(self.shape)
+        # Channels may be the layer's colours, or other layers; or grey with alpha may be a slider.
+        letters = axes.replace("C", "") if len(axes) > len(used) else axes.ljust(len(used), "C")
+        named = dict(zip(used, letters, strict=True))
+        self.axes = "".join(named.get(dimension, UNUSED) for dimension in range(layer.ndim))
+
+    @property
+    def label_axes(self) -> str:
+        return self.axes.replace(UNUSED, "").replace("C", "")
+
+    def length(self, axis: str) -> int:
+        return self.shape[self.axes.index(axis)]
+
+    def arranged(self, data: Any, axes: str, region: Region | None = None) -> Any:
+        """`data[region]` as a layer needs it, with length 1 along the axes that it lacks."""
+        order = [axes.index(axis) for axis in self.axes if axis in axes]
+        if order != sorted(order):
+            data = np.transpose(data[region or ...], order)
+            axes, region = "".join(axes[index] for index in order), None
+        sides = dict(zip(axes, shape_of(region or whole(data.shape)), strict=True))
+        first = min(self.axes.index(axis) for axis in axes)
+        return window(data, [sides.get(axis, 1) for axis in self.axes[first:]], region)
+
+    def placement(
+        self,
+        ndim: int,
+        axes: str,
+        origin: Mapping[str, float] | None = None,
+        zoom: Mapping[str, float] | None = None,
+    ) -> dict[str, Any]:
+        """The transforms of a layer of the last `ndim` dimensions, which varies along `axes`.
+
+        Its first pixel is centred on the image's pixel `origin`, and is `zoom` pixels large.
+        Along any other axis, such as the channels, it covers the whole image.
+        """
+        layer, kept = self.layer, slice(self.layer.ndim - ndim, None)
+        start = np.array([(origin or {}).get(axis, 0.0) for axis in self.axes])
+        size = np.array([(zoom or {}).get(axis, 1.0) for axis in self.axes])
+        for dimension, (axis, length) in enumerate(zip(self.axes, self.shape, strict=True)):
+            if axis not in axes:
+                start[dimension], size[dimension] = (length - 1) / 2, length
+        to_physical = CompositeAffine(
+            layer.scale, layer.translate, rotate=layer.rotate, shear=layer.shear, ndim=layer.ndim
+        )
+        with_unit = np.append(np.arange(layer.ndim)[kept], layer.ndim)
+        return {
+            "scale": (layer.scale * size)[kept],
+            "translate": np.asarray(to_physical(start))[kept],
+            "rotate": np.asarray(layer.rotate)[kept, kept],
+            "shear": shear_matrix(layer)[kept, kept],
+            "affine": layer.affine.affine_matrix[np.ix_(with_unit, with_unit)],
+            "units": layer.units[kept],
+            "axis_labels": layer.axis_labels[kept],
+        }
+
+    def to_pixels(self, world: Sequence[float]) -> dict[str, float]:
+        """The image's coordinates of a point in the world."""
+        return dict(zip(self.axes, map(float, self.layer.world_to_data(world)), strict=True))
+
+
+def layer_shape(layer: Any) -> Shape:
+    """The full-resolution shape, without the colours of an RGB image."""
+    return tuple(int(size) for size in layer.data.shape[: layer.ndim])
+
+
+def used_dimensions(shape: Sequence[int]) -> list[int]:
+    """Dimensions of length 1 mean nothing, unless a plane needs them."""
+    long = [dimension for dimension, size in enumerate(shape) if size > 1]
+    return long if len(long) >= 2 else list(range(len(shape)))[-2:]
+
+
+def used_shape(layer: Any) -> Shape:
+    shape = layer_shape(layer)
+    return tuple(shape[dimension] for dimension in used_dimensions(shape))
+
+
+def shear_matrix(layer: Any) -> NDArray[Any]:
+    if np.ndim(layer.shear) == 2:
+        return np.asarray(layer.shear)
+    matrix = np.eye(layer.ndim)
+    matrix[np.triu_indices(layer.ndim, 1)] = layer.shear
+    return matrix

@@ -1,0 +1,52 @@
+"""A map of where filters look, drawn on the image at its true size."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils.colormaps import Colormap, ensure_colormap
+from numpy.typing import NDArray
+
+from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.overlays import Overlay
+
+
+def show_heatmap(
+    overlay: Overlay,
+    frame: Frame,
+    name: str,
+    heat: NDArray[Any],
+    centre: Mapping[str, float],
+    resampled: Sequence[float] | None = None,
+    **style: Any,
+) -> Layer:
+    """Show a YX or ZYX `heat` around the image's pixel `centre`, given by axis.
+
+    `resampled` is the prediction's. Along the axes that it lacks, the map shows everywhere.
+    """
+    axes = "ZYX"[-heat.ndim :]
+    zoom = heatmap_zoom(axes, resampled)
+    origin = {a: centre[a] - size // 2 * zoom[a] for a, size in zip(axes, heat.shape, strict=True)}
+    top = float(np.abs(heat).max()) or 1.0
+    limits = (-top if heat.min() < 0 else 0.0, top)
+    style = {"colormap": _glow(), "contrast_limits": limits, **style}
+    layer = overlay.show(frame, name, heat, axes, origin=origin, zoom=zoom, **style)
+    layer.contrast_limits_range = layer.contrast_limits = style["contrast_limits"]
+    return layer
+
+
+def heatmap_zoom(axes: str, resampled: Sequence[float] | None) -> dict[str, float]:
+    """The image's pixels to one of the model's, along each of these last axes of ZYX."""
+    factors = list(resampled or [1.0] * len(axes))[-len(axes) :]
+    return {axis: 1 / factor for axis, factor in zip(axes, factors, strict=True)}
+
+
+@cache
+def _glow() -> Colormap:
+    """Inferno, fading out where little is read, so that the image shows through."""
+    levels = np.linspace(0, 1, 256)
+    colors = ensure_colormap("inferno").map(0.15 + 0.85 * np.sqrt(levels))
+    colors[:, 3] = np.minimum(np.sqrt(levels) * 4, 1)
+    return Colormap(colors, name="filter locations")

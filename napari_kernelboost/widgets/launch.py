@@ -1,0 +1,51 @@
+"""Opening napari with the widget, and opening `.kboost` files in it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari
+
+if TYPE_CHECKING:
+    from napari_kernelboost.widgets.main import KernelBoostWidget
+
+PLUGIN, WIDGET, ENDING = "napari-kernelboost", "KernelBoost", ".kboost"
+
+
+def open_viewer(paths: list[Path]) -> None:
+    """Show napari with these images, projects or models, or else a sample, until it is closed."""
+    prepare(napari.Viewer(title="napari KernelBoost"), paths)
+    napari.run()
+
+
+def prepare(viewer: "napari.Viewer", paths: list[Path]) -> "KernelBoostWidget":
+    if not paths:
+        viewer.open_sample(PLUGIN, "retina")
+    widget = main_widget(viewer)
+    saved = [path for path in paths if path.suffix.lower() == ENDING]
+    for path in saved:
+        widget.open(path)
+    controller = widget.controller
+    controller.attempt(controller.documents.add_images, [p for p in paths if p not in saved])
+    return widget
+
+
+def main_widget(viewer: "napari.Viewer") -> "KernelBoostWidget":
+    """The viewer's widget, which is opened if need be."""
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, WIDGET)
+    dock.show()
+    main: KernelBoostWidget = widget
+    return main
+
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[tuple[None]]] | None:
+    """napari's reader for `.kboost`. The widget adds the layers, and reports a bad file."""
+    return _read if isinstance(path, str) and path.lower().endswith(ENDING) else None
+
+
+def _read(path: str) -> list[tuple[None]]:
+    viewer = napari.current_viewer()
+    if viewer is None:
+        raise ValueError("A .kboost file needs a napari window. In a script, use KernelBoost.load.")
+    main_widget(viewer).open(Path(path))
+    return [(None,)]

@@ -1,0 +1,164 @@
+"""Reading napari's image layers as the command line would read their files."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+
+from napari_kernelboost.images.axes import check_axes
+from napari_kernelboost.images.formats.stored import UNSTATED
+from napari_kernelboost.images.reading import ImageFile, guess_axes, is_grey, open_image
+from napari_kernelboost.widgets.frames import layer_shape, used_dimensions, used_shape
+from napari_kernelboost.widgets.overlays import OVERLAY_KEY
+from napari_kernelboost.workbench.arrays import ChannelStack, window
+from napari_kernelboost.workbench.picture import Origin, Picture
+from napari_kernelboost.workbench.regions import whole
+
+_AXIS_WORDS = {"time": "T", "frame": "T", "depth": "Z", "plane": "Z", "slice": "Z", "channel": "C"}
+_AXIS_WORDS |= {"ch": "C", "row": "Y", "col": "X", "column": "X"} | {a.lower(): a for a in "TZCYX"}
+# These files state neither axes nor a pixel size, so there is no need to read them again.
+_PLAIN_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
+
+
+def read_layers(layers: Sequence[Image], axes: str | None = None) -> tuple[Picture, bool]:
+    """The picture in one layer, or in a layer for each channel, and whether its axes are a guess.
+
+    `axes` names the layer's own dimensions, leaving out those of length 1.
+    """
+    layer = layers[0]
+    shape = list(used_shape(layer))
+    if len(shape) > 5 or np.dtype(layer.dtype).kind not in "biuf":
+        raise ValueError(f"{layer.name} must hold real numbers, in at most five dimensions.")
+    file = _file_of(layer)
+    stated = axes or _labelled_axes(layer) or _file_axes(file, shape)
+    is_guess = (
+        len(shape) > 2 and not axes and not _labelled_axes(layer) and (not file or file.guessed)
+    )
+    has_channels = layer.rgb or len(layers) > 1
+    if stated is None or (has_channels and "C" in stated):
+        if has_channels and len(shape) > 4:
+            raise ValueError(f"{layer.name} has more axes than time, depth, rows and columns.")
+        stated = (
+            "TZYX"[-len(shape) :]
+            if has_channels
+            else guess_axes(UNSTATED * len(shape), tuple(shape))
+        )
+    stated = check_axes(stated, shape)
+    spacing = _layer_spacing(layer, stated)
+    if spacing is None and file and file.spacing and ("Z" in file.axes or "Z" not in stated):
+        spacing = file.spacing[-(2 + ("Z" in stated)) :]
+    if len(layers) > 1:
+        return Picture(ChannelStack(list(map(plain_data, layers))), "C" + stated, spacing), is_guess
+    if file and _is_shown_raw(layer, file, shape):
+        return Picture(file.data, file.axes, spacing), False
+    if not layer.rgb:
+        return Picture(plain_data(layer), stated, spacing), is_guess
+    data = full_resolution(layer)
+    if isinstance(data, np.ndarray) and is_grey(data, -1):
+        return Picture(window(data[..., 0], shape), stated, spacing), is_guess
+    colours = (*whole(data.shape[:-1]), slice(0, 3))
+    return Picture(window(data, (*shape, 3), colours), stated + "C", spacing), is_guess
+
+
+def origin_of(layers: Sequence[Image]) -> Origin:
+    paths = [layer.source.path for layer in layers]
+    files = [Path(path).resolve() for path in paths if path and "://" not in str(path)]
+    sample = layers[0].source.sample
+    return Origin(
+        tuple(dict.fromkeys(files)) if len(files) == len(layers) else (),
+        "/".join(sample) if sample else None,
+    )
+
+
+def channel_groups(layers: Sequence[Image]) -> list[list[Image]]:
+    """The layers, with those together that napari split from one multi-channel image."""
+    groups: list[list[Image]] = []
+    for layer in layers:
+        if groups and _is_next_channel(groups[-1][-1], layer):
+            groups[-1].append(layer)
+        else:
+            groups.append([layer])
+    return groups
+
+
+def can_be_channel(layer: Layer, of: Image) -> bool:
+    return (
+        isinstance(layer, Image)
+        and not (layer.rgb or of.rgb)
+        and layer_shape(layer) == layer_shape(of)
+    )
+
+
+def plain_data(layer: Layer) -> Any:
+    """A grey or labels layer's pixels, without the axes of length 1."""
+    if getattr(layer, "rgb", False):
+        raise ValueError(f"{layer.name} is in colour. One grey channel, or labels, are needed.")
+    return window(full_resolution(layer), used_shape(layer))
+
+
+def full_resolution(layer: Layer) -> Any:
+    data = layer.data[0] if layer.multiscale else layer.data
+    # A plugin is handed proxies of every object whose module's name starts with "napari".
+    return getattr(data, "__wrapped__", data)
+
+
+def _is_next_channel(below: Image, above: Image) -> bool:
+    split_blending = ("additive", "translucent_no_depth")
+    return (
+        can_be_channel(above, below)
+        and above.blending == "additive"
+        and (below.blending in split_blending or above.colormap.name != below.colormap.name)
+        and above.dtype == below.dtype
+        and OVERLAY_KEY not in above.metadata
+        and (above.source.path, above.source.sample) == (below.source.path, below.source.sample)
+        and np.array_equal(above.translate, below.translate)
+    )
+
+
+def _file_of(layer: Image) -> ImageFile | None:
+    files = origin_of([layer]).files
+    if files and files[0].suffix.lower() not in _PLAIN_ENDINGS:
+        with suppress(ValueError):  # another plugin may read what we cannot
+            return open_image(files[0])
+    return None
+
+
+def _file_axes(file: ImageFile | None, shape: list[int]) -> str | None:
+    """The file's axes for a layer that shows all of them, or all but the channels."""
+    if file is None:
+        return None
+    sides = dict(zip(file.axes, file.data.shape, strict=True))
+    options = (file.axes, file.axes.replace("C", ""))
+    return next((axes for axes in options if [sides[axis] for axis in axes] == shape), None)
+
+
+def _is_shown_raw(layer: Image, file: ImageFile, shape: list[int]) -> bool:
+    """Whether the layer holds a palette's indices, or values that run from white to black."""
+    data = full_resolution(layer)
+    if layer.rgb or not isinstance(data, np.ndarray) or data.dtype.kind not in "bu":
+        return False
+    if file.axes.endswith("C") and file.data.shape == (*shape, 3):
+        return True
+    return isinstance(file.data, np.ndarray) and np.array_equal(~data.squeeze(), file.data)
+
+
+def _labelled_axes(layer: Image) -> str | None:
+    labels = [str(layer.axis_labels[d]).lower() for d in used_dimensions(layer_shape(layer))]
+    axes = "".join(_AXIS_WORDS.get(label, UNSTATED) for label in labels)
+    is_whole = UNSTATED not in axes and len(set(axes)) == len(axes) and {"Y", "X"} <= set(axes)
+    return axes if is_whole else None
+
+
+def _layer_spacing(layer: Image, axes: str) -> tuple[float, ...] | None:
+    """Micrometres. A scale without a unit is taken for them, unless it is 1 throughout."""
+    dimensions = dict(zip(axes, used_dimensions(layer_shape(layer)), strict=True))
+    sizes, is_physical = [], False
+    for dimension in (dimensions[axis] for axis in "ZYX" if axis in axes):
+        size, unit = abs(float(layer.scale[dimension])), layer.units[dimension]
+        if unit.is_compatible_with("micrometer"):
+            size, is_physical = (size * unit).m_as("micrometer"), True
+        sizes.append(float(f"{size:.7g}"))
+    return tuple(sizes) if is_physical or set(sizes) != {1.0} else None

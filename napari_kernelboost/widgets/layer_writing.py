@@ -1,0 +1,66 @@
+"""Image layers for a picture that did not come from the viewer."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.layers import Image
+from numpy.typing import NDArray
+
+from napari_kernelboost.workbench.arrays import ChannelStack, Window
+from napari_kernelboost.workbench.painted import DENSE_LABEL_PIXELS, PaintedImage
+from napari_kernelboost.workbench.picture import Picture
+from napari_kernelboost.workbench.regions import middle, whole
+
+_CHANNEL_COLORS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+
+
+def image_layers(image: PaintedImage) -> list[Image]:
+    picture = image.picture
+    if not isinstance(picture.data, ChannelStack):
+        return [_layer(picture.data, picture.axes, picture, name=image.name)]
+    return [
+        _layer(
+            data,
+            picture.label_axes,
+            picture,
+            name=f"{image.name} [{index}]" if index else image.name,
+            colormap=_CHANNEL_COLORS[index % len(_CHANNEL_COLORS)],
+            blending="additive",
+        )
+        for index, data in enumerate(picture.data.channels)
+    ]
+
+
+def _layer(data: Any, axes: str, picture: Picture, **style: Any) -> Image:
+    is_rgb = axes.endswith("C") and data.shape[-1] == 3
+    shown = axes[:-1] if is_rgb else axes
+    sizes = dict(zip(picture.spatial_axes, picture.spacing or (), strict=False))
+    if not isinstance(data, np.ndarray):
+        style["contrast_limits"] = _limits(np.asarray(data[middle(whole(data.shape), 1 << 20)]))
+    is_huge = picture.length("Y") * picture.length("X") > DENSE_LABEL_PIXELS
+    return Image(
+        _pyramid(data, axes) if is_huge else data,
+        rgb=is_rgb,
+        multiscale=is_huge,
+        scale=[sizes.get(axis, 1.0) for axis in shown],
+        units=["micrometer" if axis in sizes else "pixel" for axis in shown],
+        axis_labels=list(shown.lower()),
+        **style,
+    )
+
+
+def _pyramid(data: Any, axes: str) -> list[Any]:
+    """Ever sparser samples of an image that is too large to draw whole. Nothing is read yet."""
+    chunks = tuple(2048 if axis in "YX" else -1 if axis == "C" else 1 for axis in axes)
+    view = Window(data, whole(data.shape), data.shape)  # dask would copy a NumPy array
+    levels = [da.from_array(view, chunks, name=False, meta=np.empty(0, data.dtype))]
+    while max(levels[-1].shape[axes.index(axis)] for axis in "YX") > 2048:
+        levels.append(levels[-1][tuple(slice(None, None, 2 if a in "YX" else 1) for a in axes)])
+    return levels
+
+
+def _limits(sample: NDArray[Any]) -> tuple[float, float]:
+    finite = sample[np.isfinite(sample)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    return low, high if high > low else low + 1

@@ -1,0 +1,101 @@
+"""The KernelBoost widget: its panels, its keys, and its end."""
+
+from pathlib import Path
+from typing import Any
+
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+
+from napari_kernelboost.widgets.controller import Controller
+from napari_kernelboost.widgets.controls import SPACING
+from napari_kernelboost.widgets.panels.banner import Banner
+from napari_kernelboost.widgets.panels.batch import BatchPanel
+from napari_kernelboost.widgets.panels.classes import ClassesPanel
+from napari_kernelboost.widgets.panels.files import FilesPanel
+from napari_kernelboost.widgets.panels.filters import FiltersPanel
+from napari_kernelboost.widgets.panels.guidance import GuidancePanel
+from napari_kernelboost.widgets.panels.images import ImagesPanel
+from napari_kernelboost.widgets.panels.objects import ObjectsPanel
+from napari_kernelboost.widgets.panels.settings import SettingsPanel
+from napari_kernelboost.widgets.panels.source import SourcePanel
+from napari_kernelboost.widgets.panels.training import TrainingPanel
+
+
+class KernelBoostWidget(QWidget):
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__()
+        self.controller = controller = Controller(napari_viewer, self)
+        self.banner, self.files = Banner(controller), FilesPanel(controller)
+        self.source, self.classes = SourcePanel(controller), ClassesPanel(controller)
+        self.guidance, self.settings = GuidancePanel(controller), SettingsPanel(controller)
+        self.images, self.filters = ImagesPanel(controller), FiltersPanel(controller)
+        self.objects, self.batch = ObjectsPanel(controller), BatchPanel(controller)
+        self.training = TrainingPanel(controller)
+
+        self.tabs = QTabWidget()
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.tabs.addTab(_page(self.source, self.classes, self.guidance, self.settings), "Paint")
+        self.tabs.addTab(_page(self.images), "Images")
+        self.tabs.addTab(_page(self.objects), "Measure")
+        self.tabs.addTab(_page(self.batch), "Batch")
+        self.tabs.addTab(self.filters, "Filters")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(SPACING, SPACING, SPACING, 0)
+        for part in (self.files, self.banner, self.tabs, self.training):
+            layout.addWidget(part, int(part is self.tabs))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(320)
+
+        controller.bind_keys(
+            {
+                "T": controller.action(controller.train),
+                "O": controller.action(controller.results.toggle),
+                "C": controller.action(controller.step_class, 1),
+                "Shift-C": controller.action(controller.step_class, -1),
+                "N": controller.action(controller.show_next_place),
+            }
+        )
+        self.destroyed.connect(lambda: controller.close())
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self._shut_down)
+        controller.start()
+        self.files.offer_recovery()
+
+    def open(self, path: Path) -> None:
+        """Open a project or a model."""
+        self.controller.attempt(self.controller.documents.open, path)
+
+    def sizeHint(self) -> QSize:
+        return QSize(340, 600)
+
+    def closeEvent(self, event: Any) -> None:
+        self._shut_down()
+
+    def changeEvent(self, event: Any) -> None:
+        # napari closes a dock by taking the widget out of it, and sends no close event.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._shut_down()
+
+    def _shut_down(self) -> None:
+        if not self.controller.bench.is_closed:
+            self.controller.close()
+            self.controller.results.detach()
+            self.controller.pointer.remove()
+            self.filters.release()
+
+
+def _page(*parts: QWidget) -> QScrollArea:
+    content = QWidget()
+    layout = QVBoxLayout(content)
+    layout.setContentsMargins(SPACING, 2 * SPACING, SPACING, SPACING)
+    layout.setSpacing(2 * SPACING)
+    for part in parts:
+        layout.addWidget(part)
+    layout.addStretch()
+    page = QScrollArea()
+    page.setWidgetResizable(True)
+    page.setFrameShape(QScrollArea.Shape.NoFrame)
+    page.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    page.setWidget(content)
+    return page

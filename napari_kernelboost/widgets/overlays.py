@@ -1,0 +1,121 @@
+"""Layers that we add over an image, and update in place."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+from napari.utils.colormaps import Colormap
+from napari.viewer import ViewerModel
+
+from napari_kernelboost.images.colors import rgb
+from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.widgets.frames import Frame, shear_matrix
+
+OVERLAY_KEY = "kernelboost_overlay"
+
+
+class Overlay:
+    """One layer. Showing it never takes the selection or the top place from the user's brush."""
+
+    def __init__(self, viewer: ViewerModel, kind: type[Layer] = Image) -> None:
+        self._viewer, self._kind = viewer, kind
+        self._layer: Layer | None = None
+
+    @property
+    def layer(self) -> Layer | None:
+        """None before it is shown, and once the user has deleted it."""
+        return (
+            self._layer if self._layer is not None and self._layer in self._viewer.layers else None
+        )
+
+    def show(
+        self,
+        frame: Frame,
+        name: str,
+        data: Any,
+        axes: str,
+        *,
+        region: Region | None = None,
+        origin: Mapping[str, float] | None = None,
+        zoom: Mapping[str, float] | None = None,
+        **style: Any,
+    ) -> Layer:
+        """Show `data`, or its `region`, on the image. `style` applies to a new layer only.
+
+        See `Frame.placement` for `origin` and `zoom`.
+        """
+        if region:
+            origin = {axis: span.start for axis, span in zip(axes, region, strict=True)}
+        data = frame.arranged(data, axes, region)
+        placement = frame.placement(data.ndim, axes, origin, zoom)
+        if self.layer is None:
+            self._layer = self._left_behind(name)
+        layer = self.layer
+        if layer is not None and layer.ndim == data.ndim:
+            layer.name, layer.data = name, data
+            place(layer, placement)
+            return layer
+        self.remove()
+        options: dict[str, Any] = {"rgb": False} if self._kind is Image else {}
+        # Hidden until the viewer has said which slice it wants, or a lazy array computes another.
+        options |= {"multiscale": False, "projection_mode": "none", **style, "visible": False}
+        layer = self._layer = self._kind(data, name=name, **placement, **options)
+        layer.metadata[OVERLAY_KEY] = str(layer.unique_id)
+        with keeping_selection(self._viewer):
+            self._viewer.layers.insert(self._place_in_list(), layer)
+        layer.visible = style.get("visible", True)
+        return layer
+
+    def set(self, **properties: Any) -> None:
+        """Set those properties of the layer that differ, if there is a layer."""
+        if (layer := self.layer) is not None:
+            for name, value in properties.items():
+                if getattr(layer, name) != value:
+                    setattr(layer, name, value)
+
+    def remove(self) -> None:
+        if (layer := self.layer) is not None:
+            with keeping_selection(self._viewer):
+                self._viewer.layers.remove(layer)
+        self._layer = None
+
+    def _left_behind(self, name: str) -> Layer | None:
+        """The layer of this name from a widget that has been closed."""
+        ours = (layer for layer in self._viewer.layers if is_overlay(layer))
+        return next((x for x in ours if x.name == name and isinstance(x, self._kind)), None)
+
+    def _place_in_list(self) -> int:
+        layers = list(self._viewer.layers)
+        covered = [i for i, x in enumerate(layers) if isinstance(x, Image) or is_overlay(x)]
+        return max(covered, default=-1) + 1
+
+
+def is_overlay(layer: Layer) -> bool:
+    """Whether we made this layer. A duplicate of one belongs to the user."""
+    return bool(layer.metadata.get(OVERLAY_KEY) == str(layer.unique_id))
+
+
+def place(layer: Layer, placement: Mapping[str, Any]) -> None:
+    """Move a layer to a `Frame.placement`. Each change redraws it, so only real ones are made."""
+    now = {name: getattr(layer, name) for name in placement}
+    now |= {"affine": layer.affine.affine_matrix, "shear": shear_matrix(layer)}
+    for name, value in placement.items():
+        same = now[name] == value if isinstance(value, tuple) else np.array_equal(now[name], value)
+        if not same:
+            setattr(layer, name, value)
+
+
+def tint(color: str) -> Colormap:
+    """From clear to a "#rrggbb" colour."""
+    solid = [part / 255 for part in rgb(color)]
+    return Colormap([[*solid, 0], [*solid, 1]], name=f"clear to {color}")
+
+
+@contextmanager
+def keeping_selection(viewer: ViewerModel) -> Iterator[None]:
+    active = viewer.layers.selection.active
+    yield
+    if active is not None and active in viewer.layers:
+        viewer.layers.selection.active = active

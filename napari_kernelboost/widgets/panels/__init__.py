@@ -1,0 +1,1 @@
+"""The parts of the main widget. Each shows state, and reports what the user did."""

@@ -1,0 +1,47 @@
+"""A message that stays until it is dealt with, without blocking the window."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from qtpy.QtWidgets import QFrame, QPushButton, QVBoxLayout, QWidget
+
+from napari_kernelboost.widgets.controller import Controller, Notice
+from napari_kernelboost.widgets.controls import button, row, text_label
+
+_STYLE = """
+Banner { background: rgba(255, 176, 32, 50); border: 1px solid #e8a020; border-radius: 4px }
+QLabel, .QWidget { background: transparent }
+"""
+_MOST_ACTIONS = 2
+
+
+class Banner(QFrame):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self._actions: list[Callable[[], Any]] = []
+        self.text = text_label()
+        self.buttons: list[QPushButton] = [
+            button("", partial(self._on_action, n)) for n in range(_MOST_ACTIONS)
+        ]
+        self.close_button = button("Close", self.hide)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 6, 8, 6)
+        layout.addWidget(self.text)
+        layout.addWidget(row(QWidget(), *self.buttons, self.close_button, stretch=0))
+        self.setStyleSheet(_STYLE)
+        self.hide()
+        controller.noticed.connect(self._show)
+
+    def _show(self, notice: Notice) -> None:
+        self.text.setText(notice.text)
+        self._actions = [action for _, action in notice.actions]
+        for index, control in enumerate(self.buttons):
+            control.setVisible(index < len(notice.actions))
+            control.setText(notice.actions[index][0] if index < len(notice.actions) else "")
+        self.show()
+
+    def _on_action(self, index: int, *_: Any) -> None:
+        self.hide()
+        self._controller.attempt(self._actions[index])

@@ -1,0 +1,70 @@
+"""Choosing the channels to learn from, among the image's own and other layers."""
+
+from typing import Any
+
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QTreeWidgetItem
+
+from napari_kernelboost.widgets.brush import Brush
+from napari_kernelboost.widgets.controller import Controller
+from napari_kernelboost.widgets.controls import column, tip
+from napari_kernelboost.widgets.layer_reading import can_be_channel
+from napari_kernelboost.widgets.panels.base import Panel
+from napari_kernelboost.widgets.panels.table import Table, is_ticked, tick
+
+_HELP = "Untick a channel to ignore it. Tick another layer to add it to this image as a channel."
+
+
+class ChannelsPanel(Panel):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.table = Table(["Channels to learn from"], most_rows=6)
+        self.table.setToolTip(tip(_HELP))
+        self.table.itemChanged.connect(lambda item: controller.attempt(self._toggle, item))
+        self._others: list[Any] = []
+        column(self.table, into=self)
+
+    def refresh(self) -> None:
+        brush = self.controller.links.current
+        names, self._others = (_names(brush), self._other_layers(brush)) if brush else ([], [])
+        self.setVisible(len(names) + len(self._others) > 1)
+        chosen = self._chosen(len(names))
+        with QSignalBlocker(self.table):
+            rows = [[name] for name in names] + [[layer.name] for layer in self._others]
+            for index, item in enumerate(self.table.show_rows(rows)):
+                tick(item, index in chosen)
+
+    def _chosen(self, n_channels: int) -> set[int]:
+        return set(self.session.settings.for_channels(n_channels).channels or range(n_channels))
+
+    def _other_layers(self, brush: Brush) -> list[Any]:
+        link, links = brush.link, self.controller.links
+        if "C" in link.frame.axes:
+            return []
+        return [
+            x
+            for x in links.free_images()
+            if can_be_channel(x, link.layers[0]) and x != link.mask_layer
+        ]
+
+    def _toggle(self, item: QTreeWidgetItem) -> None:
+        if (brush := self.controller.links.current) is None:
+            return
+        index, n_channels = self.table.indexOfTopLevelItem(item), brush.image.picture.n_channels
+        chosen = self._chosen(n_channels)
+        if index >= n_channels:
+            brush.link.set_layers([*brush.link.layers, self._others[index - n_channels]])
+            index, n_channels = n_channels, n_channels + 1
+        chosen = chosen | {index} if is_ticked(item) else chosen - {index}
+        if not chosen:
+            raise ValueError("At least one channel is needed.")
+        self.session.configure(channels=None if len(chosen) == n_channels else sorted(chosen))
+
+
+def _names(brush: Brush) -> list[str]:
+    layers, n_channels = brush.link.layers, brush.image.picture.n_channels
+    if len(layers) == n_channels:
+        return [layer.name for layer in layers]
+    return (
+        ["red", "green", "blue"] if layers[0].rgb else [f"channel {n}" for n in range(n_channels)]
+    )

@@ -1,0 +1,60 @@
+"""The tab that holds the inspection panel, which is built and fed only while it is in view."""
+
+from typing import Any
+
+from qtpy.QtWidgets import QVBoxLayout
+
+from napari_kernelboost.widgets.controller import Controller
+from napari_kernelboost.widgets.panels.base import Panel
+
+
+class FiltersPanel(Panel):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.inspection: Any = None
+        self._subject: object = None
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+
+    def showEvent(self, event: Any) -> None:
+        if self.inspection is None:
+            # Imported late, since matplotlib is slow to load.
+            from napari_kernelboost.widgets.inspection.panel import InspectionPanel
+
+            self.inspection = InspectionPanel(self.controller.viewer)
+            self._layout.addWidget(self.inspection)
+        self.bench.mailbox.wake()
+
+    def refresh(self) -> None:
+        if self.inspection is None:
+            return
+        brush, model, classes = (
+            self.controller.links.current,
+            self.bench.trainer.model,
+            self.session.classes,
+        )
+        subject = None
+        if brush and model and not self.bench.preview.problem:
+            subject = (
+                model,
+                brush.link.frame,
+                brush.image.picture,
+                dict(classes.names),
+                dict(classes.colors),
+            )
+        if not self.isVisible() and subject != self._subject:
+            subject = None  # its layers must not outlive their model
+        if subject == self._subject:
+            return
+        self._subject = subject
+        if subject and brush:
+            picture, model = brush.image.picture, self.controller.documents.finished_model()
+            self.inspection.set_subject(
+                model, brush.link.layers[0], picture.data, picture.axes, picture.spacing
+            )
+        else:
+            self.inspection.set_subject(None, None, None, None, None)
+
+    def release(self) -> None:
+        if self.inspection is not None:
+            self.inspection.close()

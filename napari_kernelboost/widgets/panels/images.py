@@ -1,0 +1,135 @@
+"""The images that one model learns from, and their strokes as files."""
+
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QTreeWidgetItem
+
+from napari_kernelboost.widgets import dialogs
+from napari_kernelboost.widgets.controller import Controller, Notice
+from napari_kernelboost.widgets.controls import button, column, heading, row, text_label
+from napari_kernelboost.widgets.panels.base import Panel
+from napari_kernelboost.widgets.panels.table import Table, is_ticked, tick
+from napari_kernelboost.workbench.painted import PaintedImage
+
+
+class ImagesPanel(Panel):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.table = Table(["Image", "Painted"], most_rows=10)
+        self.table.itemClicked.connect(self._on_clicked)
+        self.table.itemChanged.connect(self._on_ticked)
+        self.details = text_label()
+        self.add_button = button("Add…", self.act(self._add), "Open more images to paint on.")
+        self.remove_button = button(
+            "Remove",
+            self.act(self._remove),
+            "Take the image off this list. Its layers stay in napari.",
+        )
+        self.locate_button = button(
+            "Locate…", self.act(self._locate), "Say where the image is now."
+        )
+        self.import_button = button(
+            "Import…",
+            self.act(self._import),
+            "Add strokes from a label image, such as ilastik and Labkit export. 0 is unpainted.",
+        )
+        self.export_button = button("Export…", self.act(self._export), "Save them as a label TIFF.")
+        self._images: list[PaintedImage] = []
+        self._was_ticked = False
+        controller.opened.connect(self._ask_for_missing)
+        column(
+            text_label("One model learns from all the ticked images. Click one to paint on it."),
+            self.table,
+            row(self.add_button, self.remove_button, self.locate_button),
+            heading("Strokes of this image"),
+            self.details,
+            row(self.import_button, self.export_button),
+            into=self,
+        )
+
+    def refresh(self) -> None:
+        self._images, current = list(self.session.images), self.session.current
+        rows = [
+            [
+                image.name + " (not found)" * image.picture.missing,
+                f"{len(image.scan.strokes.indices):,}",
+            ]
+            for image in self._images
+        ]
+        with QSignalBlocker(self.table):
+            for image, item in zip(self._images, self.table.show_rows(rows), strict=True):
+                tick(item, image.included)
+            self.table.select_row(self._images.index(current) if current else None)
+        counts = current.scan.counts.items() if current else ()
+        parts = [f"{self.session.classes.name(label)}: {n:,}" for label, n in list(counts)[:12]]
+        self.details.setText(", ".join(parts) or "None yet.")
+        is_missing = current is not None and current.picture.missing
+        self.locate_button.setVisible(is_missing)
+        self.remove_button.setEnabled(current is not None)
+        self.import_button.setEnabled(current is not None and not is_missing)
+        self.export_button.setEnabled(current is not None and current.is_painted)
+
+    def _on_clicked(self, item: QTreeWidgetItem) -> None:
+        if not self._was_ticked:
+            image = self._images[self.table.indexOfTopLevelItem(item)]
+            self.controller.attempt(self.controller.links.switch_to, image)
+        self._was_ticked = False
+
+    def _on_ticked(self, item: QTreeWidgetItem) -> None:
+        self._was_ticked = True
+        self.session.include(self._images[self.table.indexOfTopLevelItem(item)], is_ticked(item))
+
+    def _add(self) -> None:
+        self.controller.documents.add_images(
+            dialogs.ask_files(self, "Add images", self.folder, dialogs.IMAGES)
+        )
+
+    def _remove(self) -> None:
+        image, brush = self.session.current, self.controller.links.current
+        is_only_copy = (
+            image
+            and image.is_painted
+            and (not brush or brush.layer is None or brush.link.is_windowed)
+        )
+        if image and (
+            not is_only_copy or dialogs.confirm(self, f"Delete the strokes of {image.name}?")
+        ):
+            self.controller.links.forget(image)
+            if self.session.images:
+                self.controller.links.switch_to(self.session.images[-1])
+
+    def _locate(self, image: PaintedImage | None = None) -> None:
+        if image := image or self.session.current:
+            names = [file.name for file in image.origin.files] or [image.name]
+            files = []
+            for name in names:
+                if (
+                    file := dialogs.ask_file(self, f"Where is {name}?", self.folder, dialogs.IMAGES)
+                ) is None:
+                    return
+                files.append(file)
+            self.controller.documents.relink(image, files)
+
+    def _ask_for_missing(self) -> None:
+        if missing := [image for image in self.session.images if image.picture.missing]:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            text = (
+                f"Cannot find the image {missing[0].name}{more}. The strokes are safe. "
+                "Locate its file, or open it in napari under that name."
+            )
+            self.controller.noticed.emit(
+                Notice(text, (("Locate…", lambda: self._locate(missing[0])),))
+            )
+
+    def _import(self) -> None:
+        image = self.session.current
+        if image and (
+            path := dialogs.ask_file(self, "Import strokes", self.folder, dialogs.IMAGES)
+        ):
+            self.controller.links.switch_to(image, to_paint=True)
+            self.controller.documents.import_strokes(image, path)
+
+    def _export(self) -> None:
+        if image := self.session.current:
+            name = f"{image.name}_strokes.tif"
+            if path := dialogs.ask_save(self, "Export strokes", self.folder, name, dialogs.TIFF):
+                self.controller.exports.strokes(path)

@@ -1,0 +1,73 @@
+"""A compact table of text: a name, then numbers."""
+
+from collections.abc import Sequence
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTreeWidget, QTreeWidgetItem
+
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_STYLE = """
+QTreeWidget { border: none; outline: none }
+QTreeWidget::item { padding: 2px }
+QHeaderView::section { background: transparent; border: none; padding: 1px 4px }
+"""
+
+
+class Table(QTreeWidget):
+    """As tall as its rows, up to `most_rows`. It never takes the keyboard from napari."""
+
+    def __init__(self, headings: Sequence[str], most_rows: int) -> None:
+        super().__init__()
+        self._most_rows = most_rows
+        self.setHeaderLabels(headings)
+        self.setRootIsDecorated(False)
+        self.setStyleSheet(_STYLE)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        header, header_item = self.header(), self.headerItem()
+        assert header and header_item
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        _align(header_item, len(headings))
+
+    @property
+    def selected_row(self) -> int | None:
+        items = self.selectedItems()
+        return self.indexOfTopLevelItem(items[0]) if items else None
+
+    def select_row(self, index: int | None) -> None:
+        if index != self.selected_row:
+            self.setCurrentItem(None if index is None else self.topLevelItem(index))
+
+    def show_rows(self, rows: Sequence[Sequence[str]]) -> list[QTreeWidgetItem]:
+        """Change only the cells that differ, so that a name being typed is left alone."""
+        while self.topLevelItemCount() > len(rows):
+            self.takeTopLevelItem(len(rows))
+        items = []
+        for index, cells in enumerate(rows):
+            if (item := self.topLevelItem(index)) is None:
+                _align(item := QTreeWidgetItem(self), len(cells))
+            for column, text in enumerate(cells):
+                if item.text(column) != text:
+                    item.setText(column, text)
+            items.append(item)
+        header = self.header()
+        assert header
+        height = min(len(rows), self._most_rows) * max(self.sizeHintForRow(0), 0)
+        self.setFixedHeight(header.sizeHint().height() + height + 4)
+        return items
+
+
+def _align(item: QTreeWidgetItem, n_columns: int) -> None:
+    for column in range(1, n_columns):
+        item.setData(column, Qt.ItemDataRole.TextAlignmentRole, int(_RIGHT))
+
+
+def tick(item: QTreeWidgetItem, is_on: bool) -> None:
+    item.setCheckState(0, Qt.CheckState.Checked if is_on else Qt.CheckState.Unchecked)
+
+
+def is_ticked(item: QTreeWidgetItem) -> bool:
+    return bool(item.checkState(0) == Qt.CheckState.Checked)

@@ -1,0 +1,79 @@
+"""Which part of an image is on screen, and moving the view to another."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from napari.viewer import ViewerModel
+
+from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.widgets.frames import Frame
+
+
+def shown_slices(viewer: ViewerModel, frame: Frame) -> dict[str, int]:
+    """The index on each of the image's axes that has a slider."""
+    offset = viewer.dims.ndim - len(frame.axes)
+    pixel = frame.to_pixels(viewer.dims.point)
+    return {
+        axis: min(max(round(pixel[axis]), 0), frame.shape[dimension] - 1)
+        for dimension, axis in enumerate(frame.axes)
+        if dimension + offset not in viewer.dims.displayed
+    }
+
+
+def visible_region(viewer: ViewerModel, frame: Frame) -> Region:
+    """What is on screen, in the axes of the labels. Off the image, its nearest edge."""
+    corners = [frame.to_pixels(corner) for corner in _screen_corners(viewer)]
+    slices, region = shown_slices(viewer, frame), []
+    for axis in frame.label_axes:
+        low, high = 0, frame.length(axis) - 1
+        if axis in slices:
+            low = high = slices[axis]
+        elif corners:
+            ends = [corner[axis] for corner in corners]
+            low, high = np.clip([math.floor(min(ends)), math.ceil(max(ends))], 0, high).tolist()
+        region.append(slice(low, high + 1))
+    return tuple(region)
+
+
+def go_to(viewer: ViewerModel, frame: Frame, position: Sequence[int], field: int) -> None:
+    """Centre the view on a pixel of the labels, with about `field` pixels across it."""
+    pixel = frame.to_pixels(viewer.dims.point) | dict(zip(frame.label_axes, position, strict=True))
+    world = frame.layer.data_to_world([pixel[axis] for axis in frame.axes])
+    point = [*viewer.dims.point[: viewer.dims.ndim - len(world)], *world]
+    viewer.dims.point = tuple(point)
+    camera = viewer.scene.camera
+    camera.center = tuple(point[dimension] for dimension in viewer.dims.displayed)
+    pixel_size = abs(frame.layer.extent.step[frame.axes.index("X")])
+    camera.zoom = min(viewer.canvas.size) / (field * pixel_size)
+
+
+def fit(viewer: ViewerModel, frame: Frame) -> None:
+    """Fill the screen with this image, whatever hidden ones reach beyond it."""
+    slices = shown_slices(viewer, frame)
+    centre = [slices.get(axis, frame.length(axis) // 2) for axis in frame.label_axes]
+    go_to(viewer, frame, centre, round(1.05 * max(map(frame.length, "YX"))))
+
+
+def face(viewer: ViewerModel, frame: Frame) -> None:
+    """Put the image's rows and columns on screen, if its last two axes are something else."""
+    if not frame.axes.endswith("YX") and viewer.dims.order == tuple(range(viewer.dims.ndim)):
+        offset = viewer.dims.ndim - len(frame.axes)
+        plane = [offset + frame.axes.index(axis) for axis in "YX"]
+        viewer.dims.order = (*(d for d in viewer.dims.order if d not in plane), *plane)
+        viewer.reset_view()
+
+
+def _screen_corners(viewer: ViewerModel) -> list[list[float]]:
+    if viewer.dims.ndisplay == 3 or viewer.canvas.grid.enabled:
+        return []
+    camera, corners = viewer.scene.camera, []
+    half = np.array(viewer.canvas.size) / camera.zoom / 2
+    for signs in product((-1, 1), repeat=2):
+        point = list(viewer.dims.point)
+        on_screen = np.array(camera.center[-2:]) + half * signs
+        for dimension, value in zip(viewer.dims.displayed, on_screen, strict=True):
+            point[dimension] = float(value)
+        corners.append(point)
+    return corners

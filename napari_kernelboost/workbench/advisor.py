@@ -1,0 +1,75 @@
+"""Scoring in idle time, and leading the user from one useful place to the next."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache
+from napari_kernelboost.workbench.guidance import Place, suggest_places
+from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
+from napari_kernelboost.workbench.scoring import Score, score_strokes
+from napari_kernelboost.workbench.training_set import Example, TrainingSet
+
+IDLE_SECONDS = 1.0
+
+
+class Advisor:
+    def __init__(self, mailbox: Mailbox, cache: SampleCache, failed: Callable[[str], None]) -> None:
+        self.score: Score | None = None  # of the model on show, once it is known
+        self.problem: str | None = None
+        self.trend: deque[float] = deque(maxlen=30)
+        self.scoring = Lane(mailbox, self._fail)
+        self.searching = Lane(mailbox, failed)
+        self._cache = cache
+        self._topic: tuple[TrainingSet | None, int | None] = (None, None)
+        self._places: list[Place] = []
+        self._searched: tuple[KernelBoost, tuple[Example, ...]] | None = None
+        self._visited: deque[Place] = deque(maxlen=20)
+
+    def follow(self, data: TrainingSet | None, stage: int | None) -> None:
+        """Forget the score, unless it is of these strokes and this stage."""
+        if (data, stage) != self._topic:
+            self.scoring.cancel()
+            self._topic, self.score, self.problem = (data, stage), None, None
+
+    def start_scoring(self, delay: float = 0) -> None:
+        data, stage = self._topic
+        if data and not (self.score or self.problem or self.scoring.job):
+            self.scoring.start(partial(self._score, data, stage, delay), self._scored)
+
+    def next_place(
+        self, model: KernelBoost, examples: Sequence[Example], show: Callable[[Place | None], None]
+    ) -> None:
+        """Call `show` with the next place to paint, or None if there is none."""
+        search = (model, tuple(examples))
+
+        def found(places: list[Place]) -> None:
+            self._places, self._searched = places[1:], search
+            self._visited.extend(places[:1])
+            show(places[0] if places else None)
+
+        if self._places and search == self._searched:
+            found(self._places)
+            return
+        visited = list(self._visited)
+        self.searching.cancel()
+        self.searching.start(
+            lambda job: (
+                suggest_places(*search, visited=visited, cache=self._cache, cancel=job.cancelled)
+                or suggest_places(*search, cache=self._cache, cancel=job.cancelled)
+            ),
+            found,
+            "Looking for uncertain places",
+        )
+
+    def _score(self, data: TrainingSet, stage: int | None, delay: float, job: Job) -> Score:
+        job.check(after_seconds=delay)
+        return score_strokes(data, stage, cache=self._cache, cancel=job.cancelled)
+
+    def _scored(self, score: Score) -> None:
+        self.score = score
+        if self._topic[1] is None:
+            self.trend.append(score.mean)
+
+    def _fail(self, message: str) -> None:
+        self.problem = message

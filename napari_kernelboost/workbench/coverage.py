@@ -1,0 +1,60 @@
+"""Which parts of an image are predicted, and which to predict next."""
+
+import math
+
+import numpy as np
+
+from napari_kernelboost.images.axes import Shape
+from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.workbench.arrays import CHUNK_SIDE, ChunkedArray, plane_chunks
+from napari_kernelboost.workbench.regions import shape_of
+
+_CELL_SIDE = 32
+# How far apart neighbouring cells count as being. Slices share work; time points share none.
+_STRIDES = {"T": 1 << 16, "Z": 16, "Y": _CELL_SIDE, "X": _CELL_SIDE}
+
+
+class Coverage:
+    """A grid of cells over an image, each done or not."""
+
+    def __init__(self, shape: Shape, axes: str) -> None:
+        self._shape, self._axes = shape, axes
+        self._cell = np.array(plane_chunks(axes, _CELL_SIDE))
+        self._strides = np.array([_STRIDES[axis] for axis in axes])
+        self.clear()
+
+    def clear(self) -> None:
+        # Chunked like the maps, so that both forget the same parts.
+        chunks = plane_chunks(self._axes, CHUNK_SIDE // _CELL_SIDE)
+        self._done = ChunkedArray((-(-np.array(self._shape) // self._cell)).tolist(), bool, chunks)
+
+    def mark(self, region: Region) -> None:
+        cells = self._cells(region)
+        self._done.write(cells, np.ones(shape_of(cells), bool))
+
+    def keep_only(self, region: Region) -> None:
+        self._done.keep_only(self._cells(region))
+
+    def next_gap(self, within: Region, near: Shape, max_pixels: int) -> Region | None:
+        """A box of at most `max_pixels` that is mostly still to do, as close to `near` as any."""
+        box = self._cells(within)
+        cells = np.argwhere(~self._done.read(box)) + [span.start for span in box]
+        if not len(cells):
+            return None
+        distances = np.abs((cells - np.array(near) // self._cell) * self._strides).sum(1)
+        nearest = cells[distances.argmin()]
+        max_cells = max(max_pixels // math.prod(self._cell.tolist()), 1)
+        while True:
+            low, high = cells.min(0), cells.max(0) + 1
+            if np.prod(high - low) <= min(max_cells, 1.25 * len(cells)):
+                stops = np.minimum(high * self._cell, self._shape)
+                return tuple(map(slice, (low * self._cell).tolist(), stops.tolist()))
+            axis = ((high - low - 1) * self._strides).argmax()
+            cut = (low[axis] + high[axis]) // 2
+            cells = cells[(cells[:, axis] < cut) == (nearest[axis] < cut)]
+
+    def _cells(self, region: Region) -> Region:
+        return tuple(
+            slice(span.start // side, -(-span.stop // side))
+            for span, side in zip(region, self._cell.tolist(), strict=True)
+        )

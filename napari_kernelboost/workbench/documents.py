@@ -1,0 +1,168 @@
+"""Saving, opening and recovering a workbench's project, in the background."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from napari_kernelboost.batch.listing import find_images, stem
+from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.images.label_files import read_labels
+from napari_kernelboost.images.reading import open_image
+from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.workbench.jobs import Job
+from napari_kernelboost.workbench.painted import PaintedImage
+from napari_kernelboost.workbench.picture import Origin, Picture
+from napari_kernelboost.workbench.project import Project, read_project, write_project
+from napari_kernelboost.workbench.relinking import reopen
+from napari_kernelboost.workbench.workbench import Workbench
+
+
+class Documents:
+    """A file that cannot be read changes nothing. `opened` is called when images have come."""
+
+    def __init__(self, bench: Workbench, opened: Callable[[], None] = lambda: None) -> None:
+        self.path: Path | None = None
+        self._bench, self._session, self._opened = bench, bench.session, opened
+
+    def finished_model(self) -> KernelBoost:
+        """The model, with the classes and object settings as they now are."""
+        if self._bench.trainer.model is None:
+            raise ValueError("There is no model yet. Paint some strokes and press Train.")
+        return Project.of(self._session).dressed(self._bench.trainer.model)
+
+    def save_model(self, path: Path) -> None:
+        model = self.finished_model()
+        done = f"Saved the model as {path.name}."
+        self._bench.saving.start(
+            lambda _: model.save(path), lambda _: self._bench.report(done), "Saving"
+        )
+
+    def save(self, path: Path) -> None:
+        self._session.refresh(partial(self._save, path))
+
+    def open(self, path: Path) -> None:
+        """Open a project in place of the session, or a model to apply to its images."""
+        self._read(path, partial(self._open, path))
+
+    def recover(self, path: Path) -> None:
+        """Open an autosaved copy, as work that is still unsaved."""
+
+        def recover(project: Project) -> None:
+            self._replace_session(project, "Recovered. Save the project to keep these strokes.")
+            self._bench.autosave.take_over(path)
+            self.path = None
+
+        self._read(path, recover)
+
+    def add_images(self, paths: Sequence[Path]) -> None:
+        """Add image files, and those in folders. The first becomes the current image."""
+        for index, path in enumerate(find_images(paths) if paths else ()):
+            self._bench.saving.start(
+                partial(_open_image, path), partial(self._add, index == 0), "Opening"
+            )
+
+    def relink(self, image: PaintedImage, files: Sequence[Path]) -> None:
+        """Find a missing image in `files`, and the other missing ones beside it."""
+        others = {
+            other: [files[0].with_name(file.name) for file in other.origin.files]
+            for other in self._session.images
+            if other.picture.missing and other is not image and other.origin.files
+        }
+        beside = {o: paths for o, paths in others.items() if all(p.exists() for p in paths)}
+        for each, paths in {image: files, **beside}.items():
+            work = partial(_reopen, paths, each.picture)
+            self._bench.saving.start(work, partial(self._relinked, each, paths), "Opening")
+
+    def import_strokes(self, image: PaintedImage, path: Path) -> None:
+        """Add the strokes in a label image, such as ilastik and Labkit export."""
+        picture, colors = image.picture, dict(self._session.classes.colors)
+
+        def read(job: Job) -> Strokes:
+            labels = read_labels(path, picture.label_shape, picture.label_axes, colors)
+            return Strokes.from_array(labels)
+
+        def add(strokes: Strokes) -> None:
+            classes = self._session.classes
+            new = {label: color for label, color in colors.items() if label not in classes.names}
+            self._session.import_strokes(image, strokes)
+            classes.update({}, new)
+            self._bench.report(f"Imported {len(strokes.indices):,} painted pixels.")
+
+        self._bench.saving.start(read, add, "Reading")
+
+    def _save(self, path: Path) -> None:
+        bench, revision = self._bench, self._session.revision
+        project = replace(
+            Project.of(self._session),
+            model=bench.trainer.model,
+            model_is_current=bench.model_is_current,
+            live=bench.live,
+        )
+
+        def saved(_: None) -> None:
+            self.path = path
+            bench.autosave.mark_saved(revision)
+            bench.report(f"Saved {path.name}.")
+
+        bench.saving.start(lambda job: write_project(path, project), saved, "Saving")
+
+    def _read(self, path: Path, use: Callable[[Project], None]) -> None:
+        self._bench.saving.start(
+            lambda job: read_project(path),
+            lambda project: self._session.refresh(partial(use, project)),
+            "Opening",
+        )
+
+    def _open(self, path: Path, project: Project) -> None:
+        if project.model and not project.images:
+            self._session.classes.update(project.classes.names, project.classes.colors)
+            self._session.set_objects(project.objects)
+            self._bench.live = False
+            message = f"Applying {path.name}. Live is off, so that painting does not replace it."
+            self._bench.trainer.adopt(project.model, None, message)
+        else:
+            self._replace_session(project, f"Opened {path.name}.")
+            self.path = path
+
+    def _replace_session(self, project: Project, message: str) -> None:
+        bench, session = self._bench, self._session
+        bench.autosave.finish()
+        session.images, session.classes = project.images, project.classes
+        session.settings, session.objects = project.settings, project.objects
+        first = project.images[0] if project.images else None
+        session.select(first if project.current is None else project.images[project.current])
+        bench.set_live(project.live)
+        data = bench.training_set
+        is_whole = not any(image.picture.missing and image.included for image in project.images)
+        is_current = project.model_is_current and is_whole
+        bench.trainer.adopt(project.model, data if is_current else None, message)
+        if not is_whole:
+            bench.trainer.attempted = data  # rather the saved model than one of fewer images
+        self._opened()
+
+    def _add(self, is_first: bool, image: PaintedImage) -> None:
+        def add() -> None:
+            known = [other for other in self._session.images if other.origin == image.origin]
+            added = known[0] if known else self._session.add(image)
+            if is_first:
+                self._session.select(added)
+                self._opened()
+
+        self._session.refresh(add)  # after any project that is being opened
+
+    def _relinked(self, image: PaintedImage, files: Sequence[Path], picture: Picture) -> None:
+        image.origin = replace(image.origin, files=tuple(files))
+        self._session.set_picture(image, picture)
+        self._opened()
+
+
+def _open_image(path: Path, job: Job) -> PaintedImage:
+    file = open_image(path)
+    return PaintedImage(
+        stem(path), Picture(file.data, file.axes, file.spacing), Origin((path.resolve(),))
+    )
+
+
+def _reopen(files: Sequence[Path], saved: Picture, job: Job) -> Picture:
+    return reopen(files, saved)

@@ -1,0 +1,123 @@
+"""Results that leave the workbench: images, tables and batches. They run in the background."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from napari_kernelboost.batch.job import class_names, write_images
+from napari_kernelboost.batch.options import BatchOptions, BatchReport, Watcher
+from napari_kernelboost.batch.run import predict_files
+from napari_kernelboost.batch.tiling import Segmented, segmented
+from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.estimators.measurements import Measurements, measure
+from napari_kernelboost.images.reading import ImageFile
+from napari_kernelboost.images.tables import write_csv
+from napari_kernelboost.images.writing import write_segmentation
+from napari_kernelboost.workbench.documents import Documents
+from napari_kernelboost.workbench.jobs import Job
+from napari_kernelboost.workbench.painted import PaintedImage
+from napari_kernelboost.workbench.training_set import Example
+from napari_kernelboost.workbench.workbench import Workbench
+
+
+class Exports:
+    """Each goes the way of a batch, so that both give the same values."""
+
+    def __init__(self, bench: Workbench, documents: Documents) -> None:
+        self._bench, self._documents = bench, documents
+
+    def strokes(self, path: Path) -> None:
+        image, colors = self._current(), dict(self._bench.session.classes.colors)
+
+        def start() -> None:
+            picture, copy = image.picture, PaintedImage(image.name, image.picture)
+            strokes = image.scan.strokes
+
+            def write(job: Job) -> None:
+                copy.paint(strokes)
+                write_segmentation(path, copy.labels, picture.axes, picture.spacing, colors)
+
+            self._write(path, write)
+
+        self._bench.session.refresh(start)
+
+    def maps(self, kind: str, path: Path) -> None:
+        """Write the current image's "segmentation" or "probabilities"."""
+        model, example = self._documents.finished_model(), Example.of(self._current())
+
+        def write(job: Job) -> None:
+            with _segmented(model, example, path, job, kind == "probabilities") as result:
+                write_images(model, _as_file(example), result, {kind: path})
+
+        self._write(path, write)
+
+    def measure(self, done: Callable[[Measurements], Any]) -> None:
+        model, example = self._documents.finished_model(), Example.of(self._current())
+        self._bench.exporting.start(lambda job: _measured(model, example, job), done, "Measuring")
+
+    def table(self, path: Path, each_object: bool) -> None:
+        model, example = self._documents.finished_model(), Example.of(self._current())
+
+        def write(job: Job) -> None:
+            measurements = _measured(model, example, job)
+            write_csv(path, measurements.objects() if each_object else measurements.summary)
+
+        self._write(path, write)
+
+    def batch(
+        self, images: Path, folder: Path, options: BatchOptions, done: Callable[[BatchReport], Any]
+    ) -> None:
+        model = self._documents.finished_model()
+        self._bench.exporting.start(
+            lambda job: predict_files(
+                model, [images], folder, options, progress=job.progress, cancel=job.cancelled
+            ),
+            done,
+            "Listing images",
+        )
+
+    def _current(self) -> PaintedImage:
+        if self._bench.session.current is None:
+            raise ValueError("Open an image first.")
+        return self._bench.session.current
+
+    def _write(self, path: Path, write: Callable[[Job], None]) -> None:
+        bench = self._bench
+        if any(path.resolve() == f.resolve() for i in bench.session.images for f in i.origin.files):
+            raise ValueError(f"{path.name} is one of your images. Choose another name.")
+        bench.exporting.start(write, lambda _: bench.report(f"Wrote {path.name}."), "Exporting")
+
+
+def _as_file(example: Example) -> ImageFile:
+    return ImageFile(example.picture.data, example.picture.axes, example.picture.spacing)
+
+
+@contextmanager
+def _segmented(
+    model: KernelBoost, example: Example, beside: Path, job: Job, probabilities: bool = False
+) -> Iterator[Segmented]:
+    watcher = Watcher(job.progress, job.cancelled, message=job.message)
+    mask: Any = example.mask
+    with segmented(
+        model, _as_file(example), beside, watcher, mask=mask, probabilities=probabilities
+    ) as result:
+        yield result
+
+
+def _measured(model: KernelBoost, example: Example, job: Job) -> Measurements:
+    picture, files = example.picture, example.image.origin.files
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _segmented(model, example, Path(folder) / "measuring", job) as result,
+    ):
+        return measure(
+            result.segmentation,
+            picture.data,
+            picture.axes,
+            picture.spacing,
+            class_names(model),
+            image_name=files[0].name if files else example.image.name,
+            background=model.object_settings.background_label(model.classes_),
+        )

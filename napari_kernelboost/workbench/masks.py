@@ -1,0 +1,59 @@
+"""Masks in few bytes, and masks that serve every slice of a stack."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_kernelboost.images.axes import Shape
+from napari_kernelboost.images.strokes import scan_shape
+from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.workbench.arrays import RegionArray
+from napari_kernelboost.workbench.picture import Picture
+from napari_kernelboost.workbench.regions import shape_of
+
+
+class RunMask(RegionArray):
+    """A mask given by `edges`: the flat indices at which it turns on, off, on and so on."""
+
+    def __init__(self, shape: Shape, edges: NDArray[np.int64]) -> None:
+        super().__init__(shape, np.uint8)
+        self.edges = edges
+
+    def read(self, region: Region) -> NDArray[Any]:
+        grids = np.ogrid[region]
+        flat = sum(grid * math.prod(self.shape[axis + 1 :]) for axis, grid in enumerate(grids))
+        return (np.searchsorted(self.edges, flat, side="right") & 1).astype(np.uint8)
+
+
+class _RepeatedPlane(RegionArray):
+    def __init__(self, plane: Any, shape: Shape) -> None:
+        super().__init__(shape, plane.dtype)
+        self._plane = plane
+
+    def read(self, region: Region) -> NDArray[Any]:
+        return np.broadcast_to(np.asarray(self._plane[region[-2:]]), shape_of(region)).copy()
+
+
+def edges_of(mask: Any) -> NDArray[np.int64]:
+    """The edges for a `RunMask`, from an array that is read by parts."""
+    if isinstance(mask, RunMask):
+        return mask.edges
+    edges, last = [], False
+    for region in tiles(mask.shape, scan_shape(tuple(mask.shape))):
+        inside = np.asarray(mask[region]).ravel() != 0
+        start = np.ravel_multi_index([span.start for span in region], mask.shape)
+        edges.append(np.flatnonzero(np.diff(inside, prepend=last)) + start)
+        last = inside[-1]
+    return np.concatenate(edges)
+
+
+def fitted_mask(data: Any, picture: Picture) -> Any:
+    """`data` in the shape of the picture's labels. One plane masks every slice."""
+    shape = picture.label_shape
+    if tuple(data.shape) == shape:
+        return data
+    if tuple(data.shape) == shape[-2:]:
+        return _RepeatedPlane(data, shape)
+    raise ValueError(f"That mask has shape {tuple(data.shape)}, but the image needs {shape}.")

@@ -1,0 +1,158 @@
+"""Keeping the maps of the current image up to date, starting with what is in view."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_kernelboost.estimators.kernelboost import SampleCache
+from napari_kernelboost.estimators.objects import segment
+from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
+from napari_kernelboost.workbench.regions import centre_of, middle, overlap, whole
+from napari_kernelboost.workbench.results import FIRST_PROBABILITY, SEGMENTATION, Maps, Subject
+
+# The pixels of one job: the view in one go, the rest in steps that a new view can get between.
+_VIEW_PIXELS = 2048 * 2048
+_REST_PIXELS = 1 << 21
+
+
+class Preview:
+    """Jobs write to the maps one after another, so an older one never covers a newer one."""
+
+    def __init__(self, mailbox: Mailbox, cache: SampleCache) -> None:
+        self.subject: Subject | None = None
+        self.maps: Maps | None = None
+        self.problem: str | None = None
+        self.locations: NDArray[Any] | None = None
+        self.updates = 0  # counts the changes to the maps
+        self.view_is_current = False
+        self.lane = Lane(mailbox, self._fail)
+        self._cache = cache
+        self._view: Region | None = None
+        self._working_on: Region | None = None
+        self._needs_segmenting = False
+
+    def show(self, subject: Subject | None) -> None:
+        if subject == self.subject:
+            return
+        before, self.subject, self.problem = self.subject, subject, None
+        self.lane.cancel()
+        if subject is None:
+            self.maps = None
+        elif self.maps and self.maps.is_whole and before == _with_objects(subject, before):
+            self.maps.subject, self._needs_segmenting = subject, True
+        else:
+            self._restart(subject)
+
+    def look_at(self, view: Region | None) -> None:
+        """Say which part is on screen, in the axes of the labels. None: all of it."""
+        self._view = view
+        if self.maps and self.lane.job and self._working_on:
+            view = self._clipped_view(self.maps)
+            if not overlap(self._working_on, view) and self._gap_in_view(self.maps):
+                self.lane.cancel()
+
+    def cancel(self) -> None:
+        """Stop predicting. Unfinished maps are dropped, since they would mix two models."""
+        self.advance()
+        if self.lane.job:
+            self.lane.cancel()
+            self.maps = None
+
+    def advance(self) -> None:
+        """Start on the most urgent part that is missing, unless a job is running."""
+        maps = self.maps
+        if maps is None or self.lane.job:
+            return
+        view = self._clipped_view(maps)
+        maps.trim(view)
+        region = self._gap_in_view(maps)
+        self.view_is_current = region is None
+        if region is None and maps.is_whole:
+            everything = whole(maps.subject.picture.label_shape)
+            region = maps.coverage.next_gap(everything, centre_of(view), _REST_PIXELS)
+        self._working_on = region
+        if region:
+            work = partial(_predict, maps, maps.subject, maps.prediction, region)
+            self.lane.start(work, partial(self._predicted, maps), "Predicting")
+        elif self._needs_segmenting:
+            work_on_objects = partial(_segment, maps, maps.subject, maps.prediction)
+            self.lane.start(work_on_objects, self._segmented, "Finding objects")
+        elif self.locations is None:
+            model, stage = maps.subject.model, maps.subject.stage
+            self.lane.start(lambda job: model.location_map(stage=stage), self._located, "Drawing")
+
+    def _restart(self, subject: Subject) -> None:
+        picture = subject.picture
+        try:
+            prediction = subject.model.apply(
+                picture.data, picture.axes, picture.spacing, cache=self._cache
+            )
+        except ValueError as error:
+            self._fail(str(error))
+            return
+        if self.maps and self.maps.suits(subject):
+            # The old maps stay on screen until the new ones replace them.
+            self.maps.subject, self.maps.prediction = subject, prediction
+            self.maps.trim(self._clipped_view(self.maps), max_bytes=0)
+            self.maps.coverage.clear()
+        else:
+            self.maps = Maps(subject, prediction)
+        objects = subject.objects
+        refines = objects.split_touching or objects.min_size > 1
+        self._needs_segmenting = self.maps.is_whole and refines
+        self.locations, self.view_is_current = None, False
+
+    def _clipped_view(self, maps: Maps) -> Region:
+        everything = whole(maps.subject.picture.label_shape)
+        fits = self._view is not None and len(self._view) == len(everything)
+        view = overlap(self._view, everything) if self._view and fits else None
+        return middle(view or everything, maps.max_pixels // 2)
+
+    def _gap_in_view(self, maps: Maps) -> Region | None:
+        view = self._clipped_view(maps)
+        return maps.coverage.next_gap(view, centre_of(view), _VIEW_PIXELS)
+
+    def _predicted(self, maps: Maps, region: Region) -> None:
+        maps.coverage.mark(region)
+        if overlap(region, self._clipped_view(maps)) or maps.is_whole:
+            self.updates += 1
+
+    def _segmented(self, _: None) -> None:
+        self._needs_segmenting = False
+        self.updates += 1
+
+    def _located(self, locations: NDArray[Any]) -> None:
+        self.locations = locations
+
+    def _fail(self, message: str) -> None:
+        self.problem, self.maps = message, None
+
+
+def _with_objects(subject: Subject, of: Subject | None) -> Subject:
+    return replace(subject, objects=of.objects) if of else subject
+
+
+def _predict(maps: Maps, subject: Subject, prediction: Any, region: Region, job: Job) -> Region:
+    parts = subject.compute(prediction, region, job.cancelled)
+    job.check()
+    for array, part in zip(maps.arrays, parts, strict=True):
+        array[region] = part
+    return region
+
+
+def _segment(maps: Maps, subject: Subject, prediction: Any, job: Job) -> None:
+    picture = subject.picture
+    segmentation = segment(
+        np.stack(maps.arrays[FIRST_PROBABILITY:]),
+        subject.classes,
+        subject.objects.rescaled(prediction.resampled),
+        picture.axes,
+        picture.spacing,
+        subject.mask and subject.mask.data,
+    )
+    job.check()
+    maps.arrays[SEGMENTATION][...] = segmentation

@@ -1,0 +1,81 @@
+"""Fitting models in the background, newest strokes first."""
+
+from functools import partial
+
+from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache, warm_up
+from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
+from napari_kernelboost.workbench.training_set import TrainingSet
+
+COMPILING = "Compiling for this computer, which is slow only the first time. You can paint now."
+
+
+class Trainer:
+    """Holds the model, and a line for the user on how the last training went."""
+
+    def __init__(self, mailbox: Mailbox, cache: SampleCache) -> None:
+        self.model: KernelBoost | None = None
+        self.trained_on: TrainingSet | None = None  # None for a model from a file
+        self.attempted: TrainingSet | None = None
+        self.message, self.has_problem = "", False
+        self.lane = Lane(mailbox, self._fail)
+        self.compiler = Lane(mailbox, self._fail)
+        self._cache = cache
+
+    def compile(self) -> None:
+        self.compiler.start(lambda job: warm_up(), message=COMPILING)
+
+    def train(self, data: TrainingSet) -> None:
+        """Train on `data`, in place of any training that is under way."""
+        self.lane.cancel()
+        self.attempted = data
+        if data.problem is None:
+            self.lane.start(partial(self._fit, data), partial(self._finish, data), "Training")
+            return
+        self._fail(data.problem)
+        # A model outlives the closing of its images, but not the erasing of its strokes.
+        examples = self.trained_on.examples if self.trained_on else ()
+        if any(example.scan is not example.image.scan for example in examples):
+            self.model = self.trained_on = None
+
+    def adopt(self, model: KernelBoost | None, data: TrainingSet | None, message: str) -> None:
+        """Use a model that was trained elsewhere, on `data` if that is known."""
+        self.lane.cancel()
+        self.model, self.trained_on, self.attempted = model, data, data
+        self.message, self.has_problem = message, False
+
+    def cancel(self, message: str) -> None:
+        self.lane.cancel()
+        self.message, self.has_problem = message, False
+
+    def stop(self) -> None:
+        """End the training soon, keeping the trees grown so far."""
+        if self.lane.job:
+            self.lane.job.stop()
+
+    def _fit(self, data: TrainingSet, job: Job) -> tuple[KernelBoost, str]:
+        self.compiler.join()
+        job.begin()
+        model = data.settings.estimator().fit(
+            *data.arguments(),
+            progress=job.progress,
+            cancel=job.cancelled,
+            stop=job.stopped,
+            cache=self._cache,
+        )
+        return model, _summary(data, job)
+
+    def _finish(self, data: TrainingSet, outcome: tuple[KernelBoost, str]) -> None:
+        self.adopt(outcome[0], data, outcome[1])
+
+    def _fail(self, message: str) -> None:
+        self.message, self.has_problem = message, True
+
+
+def _summary(data: TrainingSet, job: Job) -> str:
+    images = f" in {len(data.examples)} images" if len(data.examples) > 1 else ""
+    text = f"Trained on {data.counts.total():,} pixels{images} in {job.elapsed:.1f} s."
+    if job.stopped():
+        text += " Stopped early, with the trees grown so far."
+    if data.left_out:
+        text += f" Left out, as missing or of other channels or axes: {', '.join(data.left_out)}."
+    return text

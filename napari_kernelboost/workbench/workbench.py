@@ -1,0 +1,208 @@
+"""The live loop: from the session as it now is to the work that is still to do."""
+
+import time
+from collections.abc import Callable
+
+from napari_kernelboost.estimators.kernelboost import SampleCache
+from napari_kernelboost.workbench.advisor import IDLE_SECONDS, Advisor
+from napari_kernelboost.workbench.autosave import Autosave
+from napari_kernelboost.workbench.guidance import Place
+from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
+from napari_kernelboost.workbench.preview import Preview
+from napari_kernelboost.workbench.results import Subject
+from napari_kernelboost.workbench.session import Session
+from napari_kernelboost.workbench.training import Trainer
+from napari_kernelboost.workbench.training_set import Example, TrainingSet, kind_of
+
+CACHE_BYTES = 512 << 20
+
+
+class Workbench:
+    """One thread owns a workbench, and calls `poll` whenever `wake` is called, from any thread.
+
+    `alert` gets the problems that concern neither training nor prediction.
+    """
+
+    def __init__(
+        self, wake: Callable[[], None] = lambda: None, alert: Callable[[str], None] = print
+    ) -> None:
+        self.alert = alert
+        self.mailbox = Mailbox(wake)
+        self.cache = SampleCache(max_bytes=CACHE_BYTES)
+        self.session = Session(self.mailbox, alert)
+        self.trainer = Trainer(self.mailbox, self.cache)
+        self.preview = Preview(self.mailbox, self.cache)
+        self.advisor = Advisor(self.mailbox, self.cache, alert)
+        self.autosave = Autosave(self.session, self.mailbox, alert)
+        self.saving = Lane(self.mailbox, alert)
+        self.exporting = Lane(self.mailbox, alert)
+        self.live = True
+        self.stage: int | None = None
+        self.is_closed = False
+        self._is_armed = False  # Live waits for the user's first move
+        self._train_is_asked = False
+
+    @property
+    def training_set(self) -> TrainingSet:
+        return TrainingSet.of(self.session.images, self.session.current, self.session.settings)
+
+    @property
+    def is_live(self) -> bool:
+        return self.live and self.session.settings.is_quick
+
+    @property
+    def model_is_current(self) -> bool:
+        return self.trainer.trained_on == self.training_set
+
+    @property
+    def job(self) -> Job | None:
+        """The job that the user is waiting for."""
+        lanes = (
+            self.saving,
+            self.exporting,
+            self.trainer.compiler,
+            self.trainer.lane,
+            self.advisor.searching,
+            self.preview.lane,
+        )
+        return next((lane.job for lane in lanes if lane.job), None)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.job or self.session.lane.job)
+
+    def set_live(self, live: bool) -> None:
+        self.live = live
+        self.arm()
+
+    def arm(self) -> None:
+        self._is_armed = True
+        self.mailbox.wake()
+
+    def show_stage(self, stage: int | None) -> None:
+        self.stage = stage
+        self.mailbox.wake()
+
+    def train(self) -> None:
+        """Train on the strokes as they are now, even those that no event announced."""
+        self._train_is_asked = True
+        self.cache.clear()  # pixels too may have changed unannounced
+        self.session.refresh(self.arm)
+
+    def cancel(self) -> None:
+        """End what the user is waiting for. A save is too short to cancel."""
+        if self.exporting.job:
+            self.exporting.cancel()
+            self.report("Cancelled. Files that were finished are kept.")
+        else:
+            self._train_is_asked = False
+            self.trainer.cancel("Cancelled. Press Train to start again.")
+            self.trainer.attempted = self.training_set
+            self.advisor.searching.cancel()
+            self.preview.cancel()
+        self.mailbox.wake()
+
+    def report(self, message: str) -> None:
+        """Put a message on the status line, until training has something newer to say."""
+        self.trainer.message, self.trainer.has_problem = message, False
+        self.mailbox.wake()
+
+    def next_place(self, show: Callable[[Place | None], None]) -> None:
+        """Find a place worth painting, in the images that are like the current one."""
+        model, current = self.trainer.model, self.session.current
+        if model is None or current is None:
+            raise ValueError("Train a model first: it will then show where it is unsure.")
+        examples = [
+            Example.of(image)
+            for image in self.session.images
+            if (image.included or image is current)
+            and not image.picture.missing
+            and kind_of(image) == kind_of(current)
+        ]
+        self.advisor.next_place(model, examples, show)
+        self.mailbox.wake()
+
+    def poll(self, timeout: float = 0) -> None:
+        """Take in the results that have arrived, and start the work that is due."""
+        if self.is_closed:
+            return
+        try:
+            self.mailbox.deliver(timeout)
+            self.session.advance()
+        except (ValueError, OSError) as error:
+            self.alert(str(error))
+            self.mailbox.wake()  # there may be more to deliver
+        self._train_if_due()
+        self._predict_if_due()
+        self.advisor.follow(
+            self.trainer.trained_on if self.model_is_current else None, self.shown_stage
+        )
+        if not self.job and self.session.settings.is_quick:
+            self.advisor.start_scoring(IDLE_SECONDS)
+        self.autosave.advance()
+
+    def wait(self, until: Callable[[], object] | None = None, timeout: float = 300) -> None:
+        """Poll until nothing is left to wait for, or until a condition holds."""
+        deadline = time.monotonic() + timeout
+        self.poll()
+        while not until() if until else self.is_busy:
+            if time.monotonic() > deadline:
+                raise TimeoutError("The workbench is still busy.")
+            self.poll(timeout=0.05)
+
+    def close(self) -> None:
+        """Stop all work but saving, and keep unsaved strokes for recovery."""
+        if self.is_closed:
+            return
+        self.saving.join()
+        self.mailbox.wake = lambda: None
+        self.mailbox.deliver()
+        self.is_closed = True
+        self.preview.cancel()
+        advisor, trainer = self.advisor, self.trainer
+        for lane in (
+            self.exporting,
+            trainer.compiler,
+            trainer.lane,
+            advisor.scoring,
+            advisor.searching,
+        ):
+            lane.cancel()
+        self.session.read_now()
+        self.autosave.finish()
+        self.cache.clear()
+
+    @property
+    def shown_stage(self) -> int | None:
+        """The chosen stage, if the model has a later one."""
+        model = self.trainer.model
+        is_earlier = model and self.stage is not None and self.stage < model.n_stages_ - 1
+        return self.stage if is_earlier else None
+
+    def _train_if_due(self) -> None:
+        data, trainer = self.training_set, self.trainer
+        self._is_armed |= self.session.revision > 0
+        if self._train_is_asked:
+            if not self.session.lane.job:
+                self._train_is_asked = False
+                trainer.train(data)
+        elif self.is_live and self._is_armed:
+            if data != trainer.attempted:
+                trainer.train(data)
+        elif trainer.lane.job and trainer.attempted:
+            images = [example.image for example in trainer.attempted.examples]
+            if any(image not in self.session.images or not image.included for image in images):
+                trainer.cancel("Training stopped, since one of its images was closed.")
+
+    def _predict_if_due(self) -> None:
+        model, image = self.trainer.model, self.session.current
+        subject = None
+        if model and image and not image.picture.missing:
+            subject = Subject(
+                model, image.picture, image.mask, self.shown_stage, self.session.objects
+            )
+        self.preview.show(subject)
+        if self.trainer.lane.job and self.is_live:
+            self.preview.lane.cancel()  # its model is about to be replaced
+        else:
+            self.preview.advance()

@@ -1,0 +1,85 @@
+"""Saving, recovering, measuring and batches, through the panels."""
+
+import imageio.v3 as iio
+import numpy as np
+import tifffile
+from napari.components import ViewerModel
+from window import settle
+
+from napari_kernelboost.widgets.launch import get_reader
+
+
+def click(widget, control):
+    (control.trigger if hasattr(control, "trigger") else control.click)()
+    settle(widget)
+
+
+def test_a_project_reopens_and_asks_for_a_moved_image(
+    viewer, open_widget, painted_blobs, train, answer, tmp_path
+):
+    pixels, strokes, _ = painted_blobs()
+    iio.imwrite(tmp_path / "cells.png", pixels)
+    iio.imwrite(tmp_path / "labels.png", strokes)
+    viewer.open(tmp_path / "cells.png")
+    widget = open_widget(viewer)
+    answer(ask_file=tmp_path / "labels.png", ask_save=tmp_path / "p.kboost")
+    click(widget, widget.images.import_button)
+    assert widget.files.name.text() == "• New project"
+    click(widget, widget.files.save_button)
+    assert widget.files.name.text() == "p"
+    moved = (tmp_path / "cells.png").rename(tmp_path / "moved.png")
+
+    again = open_widget(other := ViewerModel())
+    answer(ask_file=tmp_path / "p.kboost")
+    click(again, again.files.open_button)
+    assert "Cannot find the image cells" in again.banner.text.text()
+    answer(ask_file=moved)
+    click(again, again.banner.buttons[0])
+    for name in ("cells", "cells strokes", "cells class 2 probability"):
+        np.testing.assert_array_equal(other.layers[name].data, viewer.layers[name].data)
+
+
+def test_unsaved_strokes_are_offered_back(viewer, trained_widget, open_widget):
+    viewer.layers["strokes"].paint((30, 30), 2)
+    trained_widget.close()
+    again = open_widget(other := ViewerModel())
+    assert "never saved" in again.banner.text.text()
+    click(again, again.banner.buttons[0])
+    np.testing.assert_array_equal(other.layers["cells strokes"].data, viewer.layers["strokes"].data)
+
+
+def test_a_foreign_file_gets_a_message_and_changes_nothing(viewer, trained_widget, tmp_path):
+    (path := tmp_path / "notes.KBOOST").write_text("not a zip")
+    layers = list(viewer.layers)
+    assert get_reader(str(path))
+    assert get_reader("image.tif") is None
+    trained_widget.open(path)
+    settle(trained_widget)
+    assert "Cannot open notes.KBOOST" in trained_widget.banner.text.text()
+    assert list(viewer.layers) == layers
+
+
+def test_the_table_counts_what_is_shown_and_goes_when_that_changes(viewer, trained_widget):
+    panel = trained_widget.objects
+    panel.fields["threshold"].value, panel.fields["min_size"].value = 0.8, 30
+    settle(trained_widget)
+    click(trained_widget, panel.measure_button)
+    area = np.mean(viewer.layers["cells segmentation"].data == 2)
+    assert panel.table.topLevelItem(1).text(1) == f"{area:.1%}"
+    assert not panel.table.isHidden()
+    click(trained_widget, panel.reset_button)
+    assert panel.table.isHidden()
+
+
+def test_a_batch_repeats_the_preview_and_reports_a_bad_file(viewer, trained_widget, tmp_path):
+    (images := tmp_path / "images").mkdir()
+    tifffile.imwrite(images / "good.tif", viewer.layers["cells"].data)
+    (images / "bad.tif").write_text("not an image")
+    trained_widget.objects.fields["min_size"].value = 30
+    panel = trained_widget.batch
+    panel.images.value, panel.results.value = images, tmp_path / "results"
+    click(trained_widget, panel.run_button)
+    assert panel.report.text().startswith("1 of 2 images")
+    assert "bad.tif" in panel.report.text()
+    written = tifffile.imread(tmp_path / "results" / "good_segmentation.tif")
+    np.testing.assert_array_equal(written, viewer.layers["cells segmentation"].data)

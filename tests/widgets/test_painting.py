@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+from window import rest, settle, wait_until
+
+from napari_kernelboost import KernelBoost
+
+
+def is_the_apis(viewer, image="cells", strokes="strokes"):
+    pixels = viewer.layers[image].data
+    expected = KernelBoost().fit(pixels, viewer.layers[strokes].data).predict_proba(pixels)
+    return np.array_equal(viewer.layers[f"{image} class 2 probability"].data, expected[1])
+
+
+def test_a_new_user_is_led_to_a_first_result(viewer, open_widget, blobs, train):
+    widget, (pixels, truth) = open_widget(viewer), blobs()
+    assert "Drop an image" in widget.source.note.text()
+    train(widget)
+    assert "no strokes" in widget.training.status.text()
+    viewer.add_image(pixels, name="cells")
+    settle(widget)
+    widget.source.create_button.click()
+    strokes = viewer.layers.selection.active
+    assert (strokes.name, strokes.mode) == ("cells strokes", "paint")
+    strokes.data_setitem(np.nonzero(truth[:20] == 1), 1)
+    settle(widget)
+    assert "one class" in widget.training.status.text()
+    strokes.data_setitem(np.nonzero(truth[:40] == 2), 2)
+    settle(widget)
+    assert widget.classes.table.topLevelItem(1).text(1) == f"{np.sum(truth[:40] == 2):,}"
+    assert np.mean(viewer.layers["cells segmentation"].data == truth) > 0.9
+
+
+def test_strokes_erasing_undo_and_redo_update_the_layers_in_place(viewer, trained_widget):
+    layers, strokes = list(viewer.layers), viewer.layers["strokes"]
+    edits = [lambda: strokes.paint((30, 30), 2), lambda: strokes.paint((5, 9), 0)]
+    for edit in (*edits, strokes.undo, strokes.redo):
+        edit()
+        settle(trained_widget)
+        assert is_the_apis(viewer)
+    strokes.visible = False
+    model = trained_widget.controller.bench.trainer.model
+    strokes.undo()
+    wait_until(lambda: trained_widget.controller.bench.trainer.model is not model, timeout=60)
+    settle(trained_widget)
+    assert is_the_apis(viewer)
+    assert list(viewer.layers) == layers
+    assert viewer.layers[-1] == viewer.layers.selection.active == strokes
+
+
+def test_new_pixels_or_labels_in_the_layers_are_followed(viewer, trained_widget, painted_blobs):
+    viewer.layers["cells"].data, viewer.layers["strokes"].data, _ = painted_blobs(seed=4)
+    settle(trained_widget)
+    assert is_the_apis(viewer)
+
+
+def test_labels_of_another_shape_are_named(viewer, open_widget, blobs):
+    viewer.add_image(blobs()[0])
+    viewer.add_labels(np.ones((9, 8), int), name="<b>small")
+    assert "<b>small has shape (9, 8)" in open_widget(viewer).source.note.text()
+
+
+@pytest.mark.parametrize("name", ["cells", "strokes"])
+def test_a_layer_deleted_mid_run_can_be_brought_back(viewer, trained_widget, name):
+    strokes = viewer.layers["strokes"]
+    strokes.paint((30, 30), 2)
+    rest(0.02)
+    strokes.paint((40, 30), 1)
+    painted = strokes.data.copy()
+    viewer.layers.remove(name)
+    settle(trained_widget)
+    assert "strokes are kept" in trained_widget.banner.text.text()
+    trained_widget.banner.buttons[0].click()
+    settle(trained_widget)
+    np.testing.assert_array_equal(viewer.layers[-1].data, painted)
+    assert is_the_apis(viewer, strokes=viewer.layers[-1].name)
+
+
+def test_a_deleted_result_comes_back_with_the_next_run(viewer, trained_widget, train):
+    viewer.layers.remove("cells segmentation")
+    settle(trained_widget)
+    assert "cells segmentation" not in viewer.layers
+    train(trained_widget)
+    assert "cells segmentation" in viewer.layers
+
+
+def test_classes_are_renamed_recoloured_added_and_merged(viewer, trained_widget, answer):
+    panel, strokes = trained_widget.classes, viewer.layers["strokes"]
+    answer(ask_color="#ff0000", confirm=True)
+
+    def choose(text):
+        panel.menu.aboutToShow.emit()
+        next(action for action in panel.menu.actions() if action.text() == text).trigger()
+        settle(trained_widget)
+
+    panel.table.topLevelItem(1).setText(0, "nucleus")
+    panel.table.setCurrentItem(panel.table.topLevelItem(1))
+    choose("Colour…")
+    for color in (
+        strokes.get_color(2),
+        viewer.layers["cells segmentation"].get_color(2),
+        viewer.layers["cells nucleus probability"].colormap.map(1.0)[0],
+    ):
+        np.testing.assert_array_equal(color, [1, 0, 0, 1])
+    panel.add_button.click()
+    strokes.paint((30, 30), strokes.selected_label)
+    settle(trained_widget)
+    assert "cells class 3 probability" in viewer.layers
+    choose("Merge into nucleus")
+    assert strokes.data[30, 30] == 2
+    assert "cells class 3 probability" not in viewer.layers
+
+
+def test_a_reopened_widget_finds_the_names_and_layers_again(
+    viewer, trained_widget, open_widget, train
+):
+    trained_widget.controller.session.rename_class(2, "nucleus")
+    settle(trained_widget)
+    trained_widget.close()
+    layers = list(viewer.layers)
+    train(open_widget(viewer))
+    assert list(viewer.layers) == layers
+    assert "cells nucleus probability" in viewer.layers
+
+
+def test_switching_images_keeps_each_ones_strokes(viewer, trained_widget, painted_blobs):
+    pixels, strokes, _ = painted_blobs((70, 80), seed=1)
+    first = viewer.layers["strokes"].data.copy()
+    viewer.add_image(pixels, name="more")
+    settle(trained_widget)
+    trained_widget.source.image.setCurrentText("more")
+    viewer.layers["more strokes"].data_setitem(np.nonzero(strokes), strokes[strokes > 0])
+    settle(trained_widget)
+    assert "in 2 images" in trained_widget.training.status.text()
+    assert not viewer.layers["cells"].visible
+    assert "cells segmentation" not in viewer.layers
+    trained_widget.source.image.setCurrentText("cells")
+    settle(trained_widget)
+    model = KernelBoost().fit([viewer.layers["cells"].data, pixels], [first, strokes])
+    expected = model.predict(viewer.layers["cells"].data)
+    np.testing.assert_array_equal(viewer.layers["cells segmentation"].data, expected)
+    assert viewer.layers.selection.active.name == "strokes"
+
+
+def test_where_to_paint_moves_the_view_to_a_ring(viewer, trained_widget):
+    viewer.layers["strokes"].data[20:] = 0
+    viewer.layers["strokes"].refresh()
+    settle(trained_widget)
+    trained_widget.guidance.place_button.click()
+    settle(trained_widget)
+    ring = viewer.layers["look here"]
+    centre = ring.data_to_world(np.array(ring.data.shape) // 2)
+    np.testing.assert_allclose(viewer.scene.camera.center[-2:], centre)
+    viewer.layers["strokes"].paint(centre, 2)
+    settle(trained_widget)
+    assert not ring.visible
+
+
+def test_a_slow_preset_has_a_stop_and_leaves_live_off(viewer, trained_widget):
+    training, bench = trained_widget.training, trained_widget.controller.bench
+    trained_widget.settings.preset.setCurrentIndex(1)
+    settle(trained_widget)
+    assert not training.live.isEnabled()
+    assert "earlier strokes or settings" in training.status.text()
+    training.train_button.click()
+    wait_until(lambda: training.stop_button.isVisible() and bench.job.fraction > 0.03)
+    training.stop_button.click()
+    settle(trained_widget)
+    assert "Stopped early" in training.status.text()

@@ -1,0 +1,70 @@
+"""The plugin in a real napari window."""
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QScrollArea
+from window import canvas_of, drag, rest, settle
+
+from napari_kernelboost import KernelBoost
+from napari_kernelboost.widgets.launch import PLUGIN, main_widget, prepare
+
+pytestmark = pytest.mark.usefixtures("no_failed_jobs")
+
+
+def test_paint_with_the_mouse_train_and_see(make_napari_viewer, qtbot):
+    viewer = make_napari_viewer(show=True)
+    widget = prepare(viewer, [])
+    viewer.window.resize(1366, 700)
+    rest(0.2)
+    viewer.reset_view()
+    strokes = viewer.layers["retina strokes"]
+    widget.training.live.setChecked(False)
+    qtbot.keyClick(canvas_of(widget), Qt.Key.Key_C)
+    drag(widget, [(586, 180), (595, 205), (602, 230)][::-1])
+    qtbot.mouseClick(widget.training.train_button, Qt.MouseButton.LeftButton)
+    settle(widget)
+
+    assert strokes.data[595, 205] == 2
+    pixels = viewer.layers["retina"].data
+    expected = KernelBoost().fit(pixels, strokes.data).predict_proba(pixels)
+    np.testing.assert_array_equal(viewer.layers["retina vessel probability"].data, expected[1])
+    segmentation = viewer.layers["retina segmentation"].data
+    assert 0.04 < np.mean(segmentation == 2) < 0.25
+    assert viewer.layers["retina filter locations"].data.sum() == pytest.approx(1)
+    assert viewer.layers[-1] == viewer.layers.selection.active == strokes
+
+    shown = viewer.screenshot(flash=False)
+    qtbot.keyClick(canvas_of(widget), Qt.Key.Key_O)
+    settle(widget)
+    assert np.mean(shown != viewer.screenshot(flash=False)) > 0.01
+
+    widget.settings.more.set_open(True)
+    for index in range(widget.tabs.count()):
+        widget.tabs.setCurrentIndex(index)
+        rest(0.05)
+        assert widget.width() <= 400
+        page = widget.tabs.currentWidget()
+        assert not (isinstance(page, QScrollArea) and page.horizontalScrollBar().maximum())
+    assert widget.minimumSizeHint().height() < 600
+
+
+def test_a_dropped_project_opens_and_closing_the_dock_mid_run_is_safe(make_napari_viewer, tmp_path):
+    viewer = make_napari_viewer()
+    viewer.open_sample(PLUGIN, "tissue")
+    widget = main_widget(viewer)
+    settle(widget)
+    widget.controller.documents.save(tmp_path / "p.kboost")
+    settle(widget)
+    strokes = viewer.layers["tissue strokes"].data.copy()
+    widget.training.train_button.click()
+    rest(0.05)
+    viewer.window.remove_dock_widget(widget)
+    assert widget.controller.bench.is_closed
+    np.testing.assert_array_equal(viewer.layers["tissue strokes"].data, strokes)
+
+    viewer.layers.clear()
+    viewer.open(tmp_path / "p.kboost", plugin=PLUGIN)
+    settle(main_widget(viewer))
+    np.testing.assert_array_equal(viewer.layers["tissue strokes"].data, strokes)
+    assert "tissue gland probability" in viewer.layers

@@ -1,0 +1,77 @@
+import numpy as np
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.workbench.arrays import ChannelStack, ChunkedArray, window
+from napari_kernelboost.workbench.coverage import Coverage
+from napari_kernelboost.workbench.masks import RunMask, edges_of
+from napari_kernelboost.workbench.regions import whole
+from napari_kernelboost.workbench.scanning import read_strokes
+
+shapes = hnp.array_shapes(min_dims=2, max_dims=4, max_side=9)
+
+
+@given(st.data(), shapes)
+def test_a_chunked_array_behaves_like_numpy(data, shape):
+    plain, chunked = np.zeros(shape, np.int16), ChunkedArray(shape, np.int16, (4,) * len(shape))
+    keys = hnp.basic_indices(shape) | hnp.integer_array_indices(shape, result_shape=st.just((5,)))
+    for value in (3, -2, 0, 7):
+        key = data.draw(keys)
+        plain[key] = chunked[key] = value
+        key = data.draw(keys)
+        np.testing.assert_array_equal(chunked[key], plain[key])
+    np.testing.assert_array_equal(chunked.to_strokes().indices, np.flatnonzero(plain))
+    np.testing.assert_array_equal(chunked.to_strokes().to_array(), plain)
+
+
+def test_a_chunked_array_takes_memory_only_where_it_is_painted():
+    labels = ChunkedArray((100, 100_000, 100_000), np.uint8, (1, 256, 256))
+    labels[50, 70_000:70_003, 500:520] = 2
+    labels[3, :1000, :1000] = 0
+    assert labels.nbytes == 2 * 256 * 256
+    assert labels.to_strokes().counts() == {2: 60}
+
+
+def test_a_window_reads_and_writes_through_to_its_array():
+    array = zarr.zeros((4, 1, 30, 40), dtype=np.uint8)
+    view = window(array, (4, 10, 1, 20), np.s_[0:4, 0:1, 5:15, 20:40])
+    view[2, 3, 0, 4:6] = 9
+    assert np.argwhere(array[...]).tolist() == [[2, 0, 8, 24], [2, 0, 8, 25]]
+    np.testing.assert_array_equal(np.asarray(view)[:, :, 0], array[:, 0, 5:15, 20:])
+
+
+def test_channels_of_different_types_stack_without_loss():
+    parts = [np.arange(12, dtype=np.uint8).reshape(3, 4), np.full((3, 4), -0.5, np.float32)]
+    np.testing.assert_array_equal(ChannelStack(parts)[:, 1:], np.stack(parts)[:, 1:])
+
+
+@given(hnp.arrays(bool, shapes))
+def test_a_mask_survives_as_its_edges(mask):
+    np.testing.assert_array_equal(RunMask(mask.shape, edges_of(mask)), mask)
+
+
+def test_reading_only_the_edited_regions_equals_reading_everything():
+    labels = np.zeros((3, 40, 40), np.uint8)
+    labels[0, 5:30, 8] = 1
+    before = Strokes.from_array(labels)
+    labels[0, 10:12, 4:20], labels[0, 20:22] = 2, 0
+    regions = [np.s_[0:1, 10:12, 4:20], np.s_[0:1, 11:22, 0:40]]
+    np.testing.assert_array_equal(read_strokes(labels, before, regions).to_array(), labels)
+    now = Strokes.from_array(labels)
+    assert read_strokes(labels, now, None) is now
+
+
+@given(st.tuples(st.integers(1, 5), st.integers(1, 300), st.integers(1, 300)), st.data())
+def test_gaps_cover_the_image_and_start_near_the_view(shape, data):
+    near = tuple(data.draw(st.integers(0, size - 1)) for size in shape)
+    coverage, done = Coverage(shape, "ZYX"), np.zeros(shape, bool)
+    while gap := coverage.next_gap(whole(shape), near, 20_000):
+        assert done[gap].size <= 20_000
+        assert done[gap].mean() < 1
+        done[gap] = True
+        assert done[near]
+        coverage.mark(gap)
+    assert done.all()
