@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from napari_kernelboost.batch.job import Job, NeedsTiles
@@ -65,18 +66,18 @@ def _completed(
     client: Any, task: Callable[[Any], Any], items: Sequence[Any], report: Callable[[float], None]
 ) -> Iterator[tuple[int, Any]]:
     """Each item's index and future, as it finishes."""
-    from distributed import wait
-
     # Sent once. As a task and not as scattered data, it outlives the worker that holds it.
     shared = client.submit(copy.copy, task, pure=False)
     futures = client.map(operator.call, [shared] * len(items), items, pure=False)
     pending = {future: index for index, future in enumerate(futures)}
+    finished: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
     try:
         while pending:
             report(1 - len(pending) / len(items))
-            with suppress(TimeoutError):
-                wait(list(pending), _POLL_SECONDS)
-            for future in [future for future in pending if future.done()]:
+            with suppress(Empty):
+                future = finished.get(timeout=_POLL_SECONDS)
                 yield pending.pop(future), future
     finally:
         client.cancel(list(pending))

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from napari_kernelboost.batch.inputs import Mask
-from napari_kernelboost.batch.options import Watcher
-from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.batch.options import Cancel, Watcher
+from napari_kernelboost.estimators.kernelboost import KernelBoost, Prediction
 from napari_kernelboost.estimators.objects import classify, refine
 from napari_kernelboost.images.atomic import scratch_folder
 from napari_kernelboost.images.axes import Shape, label_shape
@@ -27,7 +28,8 @@ from napari_kernelboost.images.tiles import Region, tiles
 # The probabilities that one task holds: 128 MiB of them.
 TASK_VALUES = 1 << 25
 
-TileRunner = Callable[[Callable[[Region], None], Sequence[Region], Watcher], None]
+# A task takes a region and, optionally, a `cancel` callback.
+TileRunner = Callable[[Callable[..., None], Sequence[Region], Watcher], None]
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,22 @@ class Segmented:
     resampled: Sequence[float] | None
 
 
-def run_here(task: Callable[[Region], None], regions: Sequence[Region], watcher: Watcher) -> None:
+def run_here(task: Callable[..., None], regions: Sequence[Region], watcher: Watcher) -> None:
     """Two tiles at a time: each uses all cores, and one reads or writes while the other runs."""
     from dask.threaded import get
 
-    done = count(1)
+    done, ended = count(1), Event()
 
     def run(region: Region) -> None:
-        task(region)
+        task(region, lambda: ended.is_set() or bool(watcher.cancel and watcher.cancel()))
         watcher.report(next(done) / len(regions))
 
     graph = {("tile", index): (partial(run, region),) for index, region in enumerate(regions)}
     with ThreadPoolExecutor(2) as pool:
-        get(graph, list(graph), pool=pool)
+        try:
+            get(graph, list(graph), pool=pool)
+        finally:
+            ended.set()  # after an error or Ctrl+C, the other tile need not finish
 
 
 def task_regions(model: KernelBoost, image: ImageFile) -> list[Region]:
@@ -75,6 +80,7 @@ def segmented(
     classes, axes = model.classes_, image.axes.replace("C", "")
     settings = model.object_settings.rescaled(prediction.resampled)
     regions = task_regions(model, image)
+    kept: Any
     with scratch_folder(beside) as folder:
         if len(regions) == 1:
             kept = prediction.probabilities(progress=watcher.report, cancel=watcher.cancel)
@@ -93,9 +99,15 @@ def segmented(
 
 
 def _store_tile(
-    prediction: Any, decide: Any, mask: Mask | None, labels: Any, kept: Any, region: Region
+    prediction: Prediction,
+    decide: Any,
+    mask: Mask | None,
+    labels: Any,
+    kept: Any,
+    region: Region,
+    cancel: Cancel | None = None,
 ) -> None:
-    probabilities = prediction.probabilities(region)
+    probabilities = prediction.probabilities(region, cancel=cancel)
     labels[region] = decide(probabilities, mask=mask and mask[region])
     if kept is not None:
         kept[(slice(None), *region)] = probabilities

@@ -144,7 +144,7 @@ def test_bad_input_gets_a_message_and_an_exit_code(command, code, cause):
 
 
 def test_an_error_is_json_too():
-    assert "missing.kboost" in run_json("inspect missing.kboost -o out", 1)["error"]
+    assert "missing.kboost" in run_json("predict missing.kboost images -o out", 1)["error"]
 
 
 @pytest.mark.parametrize(
