@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 from scipy import ndimage
 
-COMMAND = [sys.executable, "-c", "from napari_kernelboost.cli.main import app; app()"]
+COMMAND = [sys.executable, "-c", "from napari_kernelboost.cli.main import main; main()"]
 
 
 def textures(shape, n_classes=2, n_channels=1, seed=0):

@@ -1,5 +1,7 @@
 """The `napari-kernelboost` command."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -60,3 +62,11 @@ def open_(
 
 for command in (train, predict, evaluate, inspect):
     app.command()(command)
+
+
+def main() -> None:
+    # Importing numba makes very many lasting objects. Sweeping them again and again, and once
+    # more at the exit, would slow a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    app()

@@ -33,17 +33,18 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
 @contextmanager
 def progress_bar(message: str) -> Iterator["Progress"]:
     """A progress callback, which draws only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda fraction, text: None
+        return
     from rich import progress
 
-    console = _console(stderr=True)
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
-        console=console,
+        console=_console(stderr=True),
         transient=True,
-        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(message, total=1)
         yield lambda fraction, text: bar.update(task, completed=fraction, description=_plain(text))

@@ -19,8 +19,8 @@ TRAIN = "train images --labels labels -o new.kboost --trees 12"
 LIST_IMPORTS = """
 import atexit, sys
 atexit.register(lambda: print(*sorted({name.split(".")[0] for name in sys.modules})))
-from napari_kernelboost.cli.main import app
-app()
+from napari_kernelboost.cli.main import main
+main()
 """
 
 
