@@ -1,0 +1,1 @@
+"""What a model learned, as records, arrays and matplotlib figures."""

@@ -1,0 +1,166 @@
+"""Figures of filters: the gallery (the paper's Figs. 4 and 7), a tree (Fig. 1), and patches."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from napari_kernelboost.inspection import thumbnails
+from napari_kernelboost.inspection.catalogue import Filter
+from napari_kernelboost.inspection.evidence import Patches
+from napari_kernelboost.inspection.inspector import Inspector, Tree
+from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style
+from napari_kernelboost.inspection.subject import Subject
+
+N_SHOWN = 24
+_CARD_WIDTH, _SIDE, _GAP = 320, 60, 6
+_NODE_SIDE, _BAR_HEIGHT, _MOST_NUMBERED = 46, 26, 30
+
+
+def gallery(
+    inspector: Inspector, filters: Sequence[Filter] | None = None, style: Style = PRINT
+) -> Figure:
+    """By default, of the 24 most important filters."""
+    sheet = Sheet(style)
+    filters = inspector.filters()[:N_SHOWN] if filters is None else filters
+    draw_cards(sheet, inspector, filters, [thumbnails.percent(f.importance) for f in filters])
+    sheet.paragraph(
+        "Left: the kernel, in place in its patch. Right: what it amounts to on the image, or with "
+        "a dashed outline, the area that it reads. Red raises the response and blue lowers it."
+    )
+    return sheet.finished()
+
+
+def draw_cards(
+    sheet: Sheet, inspector: Inspector, filters: Sequence[Filter], values: Sequence[str]
+) -> None:
+    subject, muted = inspector.subject, sheet.style.muted
+    columns = max(int(sheet.width // _CARD_WIDTH), 1)
+    width, height = sheet.width / columns, _SIDE + 2 * _GAP
+    for number, (filter, value) in enumerate(zip(filters, values, strict=True)):
+        card = thumbnails.card(inspector, filter)
+        x, y = sheet.left + number % columns * width, sheet.top + number // columns * height
+        first = _SIDE * min(
+            max(card.kernel.shape[1] / card.kernel.shape[0], 1),
+            1 + (subject.mean_plane is not None),
+        )
+        sheet.picture(x, y, first, _SIDE, card.kernel)
+        sheet.picture(x + first + _GAP / 2, y, _SIDE, _SIDE, card.pattern)
+        left, right = x + first + _SIDE + 1.5 * _GAP, x + width - 2 * _GAP
+        rows = y + LINE * (np.arange(4) + 0.5)
+        sheet.text(left, rows[0], card.title, right - left, weight="bold")
+        for row, line in zip(rows[1:], card.lines, strict=False):
+            sheet.text(left, row, line, right - left, color=muted, size=FONT - 1)
+        sheet.boxes((left, rows[3] - 4, 8, 8), subject.colors[filter.label])
+        sheet.text(left + 12, rows[3], subject.names[filter.label], right - left - 56)
+        sheet.text(right, rows[3], value, ha="right")
+    sheet.top += -(-len(filters) // columns) * height
+
+
+def tree(inspector: Inspector, filter: Filter, style: Style = PRINT) -> Figure:
+    """The tree in which a filter matters most, with its kernels, thresholds and leaves."""
+    sheet = Sheet(style)
+    draw_tree(sheet, inspector, filter)
+    return sheet.finished()
+
+
+def draw_tree(sheet: Sheet, inspector: Inspector, filter: Filter) -> None:
+    own, subject = inspector.tree(filter), inspector.subject
+    sheet.heading(f"Its main tree, number {own.number + 1}")
+    sheet.paragraph("A pixel goes right where the response reaches the threshold.")
+    is_shared = len(own.levels[-1]) == 1  # one test a level: its kernel stands beside the branches
+    beside = min(_NODE_SIDE + 130, 0.45 * sheet.width) if is_shared else 0
+    left, width = sheet.left + beside, sheet.width - beside
+    step = _NODE_SIDE + (_GAP if is_shared else 2 * LINE + 3 * _GAP)
+    for level, tests in enumerate(own.levels):
+        top, count = sheet.top, 2**level
+        nodes = left + width * (np.arange(count) + 0.5) / count
+        children = left + width * (np.arange(2 * count) + 0.5) / (2 * count)
+        start = top if is_shared else top + _NODE_SIDE + 2 * LINE
+        branches = [[(nodes[n // 2], start), (x, top + step)] for n, x in enumerate(children)]
+        sheet.lines(branches, widths=0.6 + 4 * own.shares.reshape(2 * count, -1).sum(1))
+        for middle, (tested, threshold) in zip(nodes, tests, strict=False):
+            x = sheet.left + 2 if is_shared else middle - _NODE_SIDE / 2
+            _draw_kernel(sheet, subject, tested, x, top, is_marked=tested == filter)
+            name, rule = _test_name(subject, tested), f"≥ {threshold:.3g}"
+            if is_shared:
+                x, y, room = x + _NODE_SIDE + 5, top + _NODE_SIDE / 2, beside - _NODE_SIDE
+                room += width / count / 4 * (level < 2)
+                sheet.text(x, y - LINE / 2, name, room, size=FONT - 1)
+                sheet.text(x, y + LINE / 2, rule, color=sheet.style.muted, size=FONT - 1)
+            else:
+                y, options = top + _NODE_SIDE + LINE * 0.6, {"ha": "center", "size": FONT - 1}
+                sheet.text(middle, y, name, width / count - 2, **options)
+                sheet.text(middle, y + LINE * 0.85, rule, color=sheet.style.muted, **options)
+        sheet.top += step
+    _draw_leaves(sheet, subject, own, left, width)
+
+
+def _test_name(subject: Subject, filter: Filter) -> str:
+    if filter.plane != "image":
+        return filter.plane
+    return subject.channel_names[filter.channels[filter.main_channel]]
+
+
+def _draw_kernel(
+    sheet: Sheet, subject: Subject, filter: Filter, x: float, y: float, is_marked: bool
+) -> None:
+    if is_marked:
+        sheet.boxes((x - 2.5, y - 2.5, _NODE_SIDE + 5, _NODE_SIDE + 5), sheet.style.accent)
+        sheet.boxes((x, y, _NODE_SIDE, _NODE_SIDE), sheet.style.background)
+    sheet.picture(x, y, _NODE_SIDE, _NODE_SIDE, thumbnails.kernel_picture(subject, filter))
+
+
+def _draw_leaves(sheet: Sheet, subject: Subject, own: Tree, left: float, width: float) -> None:
+    slot, peak = width / len(own.leaves), float(np.abs(own.leaves).max())
+    zero, heights = sheet.top + _BAR_HEIGHT + 3, own.leaves / (peak or 1) * _BAR_HEIGHT
+    bars = [(left + slot * (n + 0.12), zero, 0.76 * slot, -h) for n, h in enumerate(heights)]
+    sheet.boxes(bars, np.where(heights > 0, subject.colors[own.label], sheet.style.muted))
+    sheet.lines([[(left, zero), (left + width, zero)]], widths=0.6)
+    sheet.top = zero + _BAR_HEIGHT + 3
+    if slot >= _MOST_NUMBERED:
+        for number, value in enumerate(own.leaves):
+            sheet.text(
+                left + slot * (number + 0.5),
+                sheet.top + LINE / 2,
+                f"{value:+.2g}",
+                ha="center",
+                size=FONT - 3,
+            )
+        sheet.top += LINE
+    name = subject.names[own.label]
+    sheet.paragraph(f"Leaves: up is for {name}, down against, by at most {peak:.2g} in log odds.")
+
+
+def patches(inspector: Inspector, filter: Filter, found: Patches, style: Style = PRINT) -> Figure:
+    """The patches that `Evidence.patches` found for a filter."""
+    sheet = Sheet(style)
+    draw_patches(sheet, inspector.subject, filter, {"Excites it most": found})
+    return sheet.finished()
+
+
+def draw_patches(
+    sheet: Sheet, subject: Subject, filter: Filter, rows: Mapping[str, Patches]
+) -> None:
+    """Rows of patches under their titles, all with the same contrast."""
+    pixels = np.concatenate([found.pixels for found in rows.values()])
+    if not len(pixels):
+        return
+    if pixels.shape[1] == 3 and pixels.dtype == np.uint8:
+        pictures = np.moveaxis(pixels, 1, -1)
+    else:
+        place = subject.channels.index(filter.channels[filter.main_channel])
+        is_read = place < pixels.shape[1] and subject.mean_plane is None
+        pictures = thumbnails.grey(pixels[:, place] if is_read else pixels.mean(1))
+    height, width = pictures.shape[1:3]
+    most = max(len(found.pixels) for found in rows.values())
+    columns = max(min(most, int(sheet.width // (52 * max(width / height, 1) ** 0.6))), 3)
+    slot = (sheet.width + 3) / columns
+    tall = min((slot - 3) * height / width, 2 * slot)
+    for title, found in rows.items():
+        sheet.heading(f"{title} ({height} × {width} px)")  # noqa: RUF001
+        shown, pictures = np.split(pictures, [len(found.pixels)])
+        for number, picture in enumerate(shown):
+            x, y = sheet.left + number % columns * slot, sheet.top + number // columns * (tall + 3)
+            sheet.picture(x, y, slot - 3, tall, picture)
+        sheet.top += -(-len(shown) // columns) * (tall + 3) + _GAP

@@ -1,0 +1,164 @@
+"""Figures of where filters look (the paper's Fig. 8), and of why a pixel got its class."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from napari_kernelboost.images.frames import rearranged
+from napari_kernelboost.inspection import thumbnails
+from napari_kernelboost.inspection.evidence import Explanation
+from napari_kernelboost.inspection.figures.filters import draw_cards
+from napari_kernelboost.inspection.inspector import Inspector
+from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style
+from napari_kernelboost.inspection.subject import Subject
+
+_SHOWN_SHARE, _SMALLEST_RADIUS = 0.95, 5
+_PANEL, _GAP, _MOST_CHANNELS, _N_DECIDING = 150, 8, 12, 8
+
+
+def locations(inspector: Inspector, flat: bool = False, style: Style = PRINT) -> Figure:
+    """The model's location map, and those of its classes, stages and main channels."""
+    subject, n_stages = inspector.subject, len(inspector.subject.model.stages)
+    shares = inspector.importances("channel")
+    channels = [channel for channel in shares if channel != "context" and shares[channel] > 0]
+    choices: list[tuple[str, dict[str, int]]] = [("All filters", {})]
+    if len(subject.names) > 2:  # what is for one of two classes is against the other
+        choices += [(name, {"label": label}) for label, name in subject.names.items()]
+    if n_stages > 1:
+        choices += [(f"stage {stage + 1}", {"stage": stage}) for stage in range(n_stages)]
+    if len(shares) > 1:
+        main = sorted(sorted(channels, key=lambda channel: -shares[channel])[:_MOST_CHANNELS])
+        choices += [(subject.channel_names[channel], {"channel": channel}) for channel in main]
+    maps = [(name, inspector.location_map(**choice, flat=flat)) for name, choice in choices]
+    return location_panels(inspector, maps, style)
+
+
+def location_panels(
+    inspector: Inspector, maps: Sequence[tuple[str, NDArray[Any]]], style: Style = PRINT
+) -> Figure:
+    """Titled maps, all cut to the same size."""
+    sheet, subject = Sheet(style), inspector.subject
+    flats = [(title, from_above(subject, heat)) for title, heat in maps]
+    radii = _radii(subject, flats[0][1])
+    aspect = (2 * radii[1] + 1) / (2 * radii[0] + 1)
+    columns = max(min(int(sheet.width // (_PANEL * max(aspect, 1) ** 0.7)), len(flats)), 1)
+    slot = min((sheet.width + _GAP) / columns, 2 * _PANEL)
+    height = (slot - _GAP) / aspect
+    for number, (title, heat) in enumerate(flats):
+        x, y = (
+            sheet.left + number % columns * slot,
+            sheet.top + number // columns * (height + LINE + _GAP),
+        )
+        sheet.text(x, y + LINE / 2 - 1, title, slot - _GAP, weight="bold")
+        heat = thumbnails.fitted(heat, radii)
+        levels = heat / (heat.max() or 1)
+        if subject.mean_object is None:
+            picture = colormaps["inferno"](np.sqrt(levels), bytes=True)
+        else:
+            picture = _over(subject.mean_object, colormaps["inferno"](levels), 0.35 + 0.4 * levels)
+        _draw_map(sheet, x, y + LINE, slot - _GAP, picture)
+    sheet.top += -(-len(flats) // columns) * (height + LINE + _GAP)
+    centre = "the mean object" if subject.mean_object is not None else "the pixel being classified"
+    view = " Seen from above." * subject.model.optics.in_depth
+    sheet.paragraph(f"Where the filters look, around {centre}. Brighter is more.{view}")
+    return sheet.finished()
+
+
+def explanation(inspector: Inspector, why: Explanation, style: Style = PRINT) -> Figure:
+    """The signed heatmap over the pixel's surroundings, and the filters that decided."""
+    sheet, subject = Sheet(style), inspector.subject
+    heat = from_above(subject, why.heatmap)
+    radii = _radii(subject, np.abs(heat))
+    heat = thumbnails.fitted(heat, radii)
+    # The surroundings are in the stages' pixels, which need not be those of the heatmap.
+    places = (
+        np.rint(np.arange(-radius, radius + 1) / subject.pixel_size).astype(np.int64) + size // 2
+        for radius, size in zip(radii, why.surroundings.shape, strict=True)
+    )
+    under = why.surroundings.take(next(places), 0, mode="clip").take(next(places), 1, mode="clip")
+    levels = heat / (np.abs(heat).max() or 1)
+    colors = signed_colors(levels)
+    sheet.heading(verdict(subject, why))
+    width = min((sheet.width - _GAP) / 2, 260 * max(heat.shape[1] / heat.shape[0], 1))
+    _draw_map(sheet, sheet.left, sheet.top, width, thumbnails.grey(under))
+    _draw_map(
+        sheet, sheet.left + width + _GAP, sheet.top, width, _over(under, colors, colors[..., 3])
+    )
+    sheet.top += width * heat.shape[0] / heat.shape[1] + _GAP / 2
+    sheet.paragraph(f"Red spoke for {subject.names[why.label]}, blue against. {arithmetic(why)}")
+    values = [f"{value:+.2g}" for value in why.contributions[:_N_DECIDING]]
+    draw_cards(sheet, inspector, why.filters[:_N_DECIDING], values)
+    return sheet.finished()
+
+
+def verdict(subject: Subject, why: Explanation) -> str:
+    chance = min(max(why.probability, 0.001), 0.999)  # it is never certain
+    odds = f"{chance:.0%}" if 0.01 < chance < 0.99 else f"{chance:.1%}"
+    stage = f", stage {why.stage + 1}" * (len(subject.model.stages) > 1)
+    return f"{odds} {subject.names[why.label]} at {why.position}{stage}"
+
+
+def arithmetic(why: Explanation) -> str:
+    pros, cons = (why.contributions[why.contributions * sign > 0].sum() for sign in (1, -1))
+    start = "from the start and the stage before" if why.carried else "from the start"
+    return f"Score {why.score:+.2f}: {pros:+.2f} for, {cons:+.2f} against, {why.baseline:+.2f} {start}."
+
+
+def signed_colors(levels: NDArray[Any]) -> NDArray[Any]:
+    """RGBA for values from -1 to 1, to lay over an image. A root lets wide, faint votes show."""
+    strength = np.sqrt(np.abs(levels))
+    colors: NDArray[Any] = thumbnails.DIVERGING(0.5 + np.sign(levels) * (0.25 + 0.2 * strength))
+    colors[..., 3] = np.minimum(2 * strength, 0.9)
+    return colors
+
+
+def in_zyx(subject: Subject, heat: NDArray[Any]) -> NDArray[Any]:
+    """A location map, whose axes are in the training image's order, as (z, y, x) or (y, x)."""
+    wanted = "ZYX"[-heat.ndim :]
+    axes = "".join(axis for axis in subject.model.optics.axes if axis in wanted)
+    return rearranged(heat, axes.rjust(heat.ndim, "Z"), wanted)
+
+
+def from_above(subject: Subject, heat: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(in_zyx(subject, heat).sum(0)) if heat.ndim == 3 else in_zyx(subject, heat)
+
+
+def reach(heat: NDArray[Any], share: float) -> int:
+    """How far from its centre a square must reach to hold this share of a flat map."""
+    y, x = (np.abs(np.arange(size) - size // 2) for size in heat.shape)
+    totals = np.bincount(np.maximum.outer(y, x).ravel(), heat.ravel()).cumsum()
+    return int(np.searchsorted(totals, share * totals[-1]))
+
+
+def _radii(subject: Subject, heat: NDArray[Any]) -> tuple[int, ...]:
+    if subject.mean_object is not None:
+        return tuple(size // 2 for size in subject.mean_object.shape)
+    return (max(reach(heat, _SHOWN_SHARE) + 1, _SMALLEST_RADIUS),) * 2
+
+
+def _over(image: NDArray[Any], colors: NDArray[Any], opacity: NDArray[Any]) -> NDArray[np.uint8]:
+    under, opacity = thumbnails.stretched(image)[..., None], opacity[..., None]
+    return np.rint(255 * (under + opacity * (colors[..., :3] - under))).astype(np.uint8)
+
+
+def _draw_map(sheet: Sheet, x: float, y: float, width: float, picture: NDArray[Any]) -> None:
+    """With a mark around its centre, and a scale bar."""
+    rows, columns = picture.shape[:2]
+    zoom = width / columns
+    height = rows * zoom
+    sheet.picture(x, y, width, height, picture)
+    near = max(zoom, 5.0)
+    ends = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])[:, None] * [[near], [near + 4]]
+    length = max(bar for bar in (1, 2, 5, 10, 20, 50, 100, 200, 500) if bar <= max(columns / 3, 1))
+    marks = [
+        *(ends + (x + width / 2, y + height / 2)),
+        [(x + 6, y + height - 6), (x + 6 + length * zoom, y + height - 6)],
+    ]
+    sheet.lines(marks, "black", 2.6)
+    sheet.lines(marks, "white", 1.2)
+    box = {"facecolor": "black", "alpha": 0.5, "pad": 1, "linewidth": 0}
+    sheet.text(x + 6, y + height - 16, f"{length} px", color="white", size=FONT - 2, bbox=box)

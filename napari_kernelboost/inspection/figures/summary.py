@@ -1,0 +1,85 @@
+"""The figure of what mattered: importance by channel, scale and plane, and the loss."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from napari_kernelboost.inspection.inspector import Inspector
+from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style, points
+from napari_kernelboost.inspection.thumbnails import percent
+
+_MOST_BARS, _COLUMN, _GAP = 10, 300, 10
+Bars = Sequence[tuple[str, float]]
+
+
+def importances(inspector: Inspector, style: Style = PRINT) -> Figure:
+    """Groupings in which the model has no choice are left out."""
+    sheet, subject, shares = Sheet(style), inspector.subject, inspector.importances
+    channels = [(subject.channel_names[key], share) for key, share in shares("channel").items()]
+    groups = {
+        "By channel": _largest(channels) if subject.mean_plane is None else [],
+        "By scale": [(f"{scale:g} px", share) for scale, share in shares("scale").items()],
+        "By stage": [(f"stage {stage + 1}", share) for stage, share in shares("stage").items()],
+        "By kind of plane": _largest(list(shares("plane").items())),
+    }
+    count = max(int(sheet.width // _COLUMN), 1)
+    tops, left = [sheet.top] * count, sheet.left
+    sheet.width = (sheet.width - 2 * _GAP * (count - 1)) / count
+    for title, bars in [*((t, bars) for t, bars in groups.items() if len(bars) > 1), ("", [])]:
+        column = int(np.argmin(tops))
+        sheet.left, sheet.top = left + column * (sheet.width + 2 * _GAP), tops[column]
+        if bars:
+            _draw_bars(sheet, title, bars)
+        else:
+            _draw_losses(sheet, inspector)
+        tops[column] = sheet.top + _GAP
+    sheet.top = max(tops) - _GAP
+    return sheet.finished()
+
+
+def _largest(bars: Bars) -> Bars:
+    ranked = sorted(bars, key=lambda bar: -bar[1])
+    if len(ranked) <= _MOST_BARS:
+        return ranked
+    rest = ranked[_MOST_BARS - 1 :]
+    return [*ranked[: _MOST_BARS - 1], (f"{len(rest)} others", sum(share for _, share in rest))]
+
+
+def _draw_bars(sheet: Sheet, title: str, bars: Bars) -> None:
+    sheet.heading(title)
+    names = min(6.4 * max(len(name) for name, _ in bars) + _GAP, 0.62 * sheet.width)
+    names = max(names, 0.25 * sheet.width)
+    unit = (sheet.width - names - 42) / (max(share for _, share in bars) or 1)
+    rows = sheet.top + LINE * (np.arange(len(bars)) + 0.5)
+    left = sheet.left + names
+    for y, (name, share) in zip(rows, bars, strict=True):
+        sheet.text(left - 5, y, name, names - 3, ha="right", size=FONT - 1)
+        sheet.text(
+            left + share * unit + 4, y, percent(share), color=sheet.style.muted, size=FONT - 1
+        )
+    boxes = [(left, y - 5, share * unit, 10) for y, (_, share) in zip(rows, bars, strict=True)]
+    sheet.boxes(boxes, sheet.style.accent)
+    sheet.top += LINE * len(bars)
+
+
+def _draw_losses(sheet: Sheet, inspector: Inspector) -> None:
+    sheet.heading("Training loss, tree by tree")
+    axes, curves = sheet.plot(height=100, left=30), inspector.losses()
+    for stage, losses in enumerate(curves):
+        # The trees of one round share a value, so each round counts once.
+        rounds = np.flatnonzero(np.diff(losses, prepend=np.nan) != 0)
+        color = sheet.style.accent if stage == 0 else f"C{stage}"
+        marker = "." if len(rounds) < 3 else ""
+        axes.plot(
+            rounds,
+            losses[rounds],
+            color=color,
+            linewidth=1,
+            marker=marker,
+            label=f"stage {stage + 1}",
+        )
+    axes.set(xlim=(0, max(map(len, curves))), ylim=(0, None))
+    axes.locator_params(nbins=4)
+    if len(curves) > 1:
+        axes.legend(frameon=False, labelcolor=sheet.style.text, fontsize=points(FONT - 1))
