@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from napari_kernelboost.images.tiles import Region, tiles
 # The probabilities that one task holds: 128 MiB of them.
 TASK_VALUES = 1 << 25
 
-# A task takes a region and, optionally, a `cancel` callback.
+# A task takes a region and, optionally, a `cancel` callback and a lock to predict under.
 TileRunner = Callable[[Callable[..., None], Sequence[Region], Watcher], None]
 
 
@@ -42,13 +42,16 @@ class Segmented:
 
 
 def run_here(task: Callable[..., None], regions: Sequence[Region], watcher: Watcher) -> None:
-    """Two tiles at a time: each uses all cores, and one reads or writes while the other runs."""
+    """One tile is written while the next is predicted, on all cores."""
     from dask.threaded import get
 
-    done, ended = count(1), Event()
+    done, ended, turn = count(1), Event(), Lock()
+
+    def cancel() -> bool:
+        return ended.is_set() or bool(watcher.cancel and watcher.cancel())
 
     def run(region: Region) -> None:
-        task(region, lambda: ended.is_set() or bool(watcher.cancel and watcher.cancel()))
+        task(region, cancel, turn)
         watcher.report(next(done) / len(regions))
 
     graph = {("tile", index): (partial(run, region),) for index, region in enumerate(regions)}
@@ -106,8 +109,10 @@ def _store_tile(
     kept: Any,
     region: Region,
     cancel: Cancel | None = None,
+    turn: AbstractContextManager[Any] | None = None,
 ) -> None:
-    probabilities = prediction.probabilities(region, cancel=cancel)
+    with turn or nullcontext():
+        probabilities = prediction.probabilities(region, cancel=cancel)
     labels[region] = decide(probabilities, mask=mask and mask[region])
     if kept is not None:
         kept[(slice(None), *region)] = probabilities
