@@ -1,0 +1,42 @@
+"""Votes traced back to pixels, against following each tap by hand."""
+
+from collections import defaultdict
+
+import numpy as np
+import twins
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from napari_kernelboost.engine.locations import spread_votes
+
+
+def traced(stage, votes, flat):
+    """{(input, z, y, x): vote}"""
+    cells = defaultdict(lambda: defaultdict(float))
+
+    def share(vote, place, taps, equally=False):
+        sizes = np.array([1.0 if equally else abs(weight) for _, _, weight in taps])
+        for (plane, offset, _), size in zip(taps, sizes / sizes.sum(), strict=True):
+            cells[plane][tuple(offset + place)] += vote * size
+
+    for kernel, vote in enumerate(votes):
+        share(vote, (0, 0, 0), twins.taps_of(stage.kernels, kernel), flat)
+    for plane in reversed(range(stage.planes.n_inputs, len(stage.planes.kinds))):
+        for place, vote in cells.pop(plane, {}).items():
+            share(vote, place, twins.taps_of(stage.planes.graph.taps, plane))
+    return {(plane, *place): vote for plane in cells for place, vote in cells[plane].items()}
+
+
+@given(st.integers(0, 2**32), st.booleans(), st.integers(0, 4), st.booleans())
+def test_votes_land_on_the_pixels_that_are_read(seed, in_depth, n_levels, flat):
+    rng = np.random.default_rng(seed)
+    stage = twins.random_stage(rng, 3, in_depth, n_levels)
+    votes = rng.normal(size=len(stage.biases))
+    found = spread_votes(stage, votes, flat)
+    expected, centre = np.zeros(found.shape), np.array([0, *found.shape[1:]]) // 2
+    for place, vote in traced(stage, votes, flat).items():
+        expected[*(centre + place)] = vote
+    assert all(size % 2 for size in found.shape[1:])
+    assert_allclose(found, expected, atol=1e-6)
+    assert_allclose(found.sum(), votes.sum(), atol=1e-6)

@@ -1,0 +1,66 @@
+"""The raw vector loads and stores, and the bounds checks that stand guard over them."""
+
+import numba
+import numpy as np
+import pytest
+from twins import random_forest
+
+from napari_kernelboost.engine.loops import lanes
+from napari_kernelboost.engine.loops.forest import add_trees
+from napari_kernelboost.engine.loops.lanes import LANES
+
+LOAD, EVENS, STORE, STRETCH, PAIR, TABLE = range(6)
+
+
+@numba.njit(boundscheck=True)
+def touch(access, floats, codes, start, out):
+    if access == LOAD:
+        lanes.store(out, 0, lanes.load(floats, start))
+    elif access == EVENS:
+        lanes.store(out, 0, lanes.load_evens(floats, start))
+    elif access == STORE:
+        lanes.store(floats, start, lanes.splat(1.0))
+    elif access == STRETCH:
+        lanes.store(out, 0, lanes.stretch(floats, start, start, 0.5, 2))
+    elif access == PAIR:
+        lanes.add_pair(floats, start, out, 0)
+    else:
+        lanes.store(out, 0, lanes.to_floats(lanes.look_up(codes, start, lanes.splat(3))))
+
+
+@numba.njit
+def binned(values, out):
+    lanes.store(out, 0, lanes.to_bins(lanes.load(values, 0)))
+
+
+@pytest.mark.parametrize(
+    ("access", "span"),
+    [(LOAD, 64), (EVENS, 128), (STORE, 64), (STRETCH, 17), (PAIR, 2), (TABLE, 16)],
+)
+def test_the_bounds_check_fires_one_element_past_either_end(access, span):
+    # Views with room around them, so that a missing check fails the test and not the process.
+    floats, codes = np.zeros(400, np.float32)[100:300], np.zeros(400, np.uint8)[100:300]
+    out = np.zeros(LANES, np.float32)
+    for start in (0, 200 - span):
+        touch(access, floats, codes, start, out)
+    for start in (-1, 201 - span):
+        with pytest.raises(IndexError):
+            touch(access, floats, codes, start, out)
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+def test_the_engines_own_loops_are_compiled_with_the_check():
+    trees = random_forest(np.random.default_rng(0), 2, 1, 3, True).compiled()
+    bins, codes = np.zeros((2, 2, LANES), np.uint8)[:1], np.zeros(5 * LANES, np.uint8)
+    scores = np.zeros((1, 1, LANES), np.float32)
+    add_trees(bins, np.arange(1), trees, 0, 5, codes, scores)
+    trees.kernels[0, 0] = 2
+    with pytest.raises(IndexError):
+        add_trees(bins, np.arange(1), trees, 0, 5, codes, scores)
+
+
+def test_any_float_lands_in_a_bin():
+    values = [-np.inf, -1e30, -0.5, 0.99, 1, 127.9, 128, 254.99, 255, 256, 1e30, np.inf, np.nan]
+    out = np.empty(LANES, np.uint8)
+    binned(np.resize(np.float32(values), LANES), out)
+    assert out[: len(values)].tolist() == [0, 0, 0, 0, 1, 127, 128, 254, 255, 255, 255, 255, 0]

@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+
+from napari_kernelboost.engine.threads import Monitor, Team, available_cores
+
+
+def test_results_keep_their_order_and_jobs_may_nest():
+    with Team.of(3) as team:
+        table = team.map(lambda row: team.map(lambda column: row * column, range(5)), range(7))
+        assert team.map(str, []) == []
+    assert table == [[row * column for column in range(5)] for row in range(7)]
+
+
+def test_all_threads_work_at_once_and_end_with_the_team():
+    barrier = threading.Barrier(3, timeout=30)
+
+    def meet(_):
+        barrier.wait()
+        return threading.current_thread()
+
+    with Team.of(3) as team:
+        helpers = set(team.map(meet, range(3))) - {threading.current_thread()}
+    assert [helper.is_alive() for helper in helpers] == [False, False]
+
+
+def test_an_error_comes_back_and_ends_the_rest():
+    started = []
+
+    def fail(item):
+        started.append(item)
+        raise KeyError(item)
+
+    with Team.of(2) as team, pytest.raises(KeyError):
+        team.map(fail, range(100))
+    assert len(started) <= 2
+
+
+def test_negative_counts_leave_cores_free():
+    cores = available_cores()
+    sizes = [Team.of(n_jobs).size for n_jobs in (None, -1, -2, -4096, 5)]
+    assert sizes == [cores, cores, max(cores - 1, 1), 1, 5]
+
+
+def test_parts_add_up_to_the_whole():
+    reports = []
+    monitor = Monitor(lambda *report: reports.append(report), message="whole")
+    monitor.part(0.5, "first").part(0.5).advance(1)
+    monitor.part(0.5).advance(0.5)
+    monitor.advance(0.75)
+    assert reports == [(0.25, "first"), (0.5, "whole"), (1.0, "whole")]
