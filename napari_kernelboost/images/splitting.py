@@ -1,12 +1,14 @@
 """Cutting touching objects apart, by a watershed on the distance to their edge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.images.components import object_tiles, widened
+from napari_kernelboost.images.label_values import label_values
 
 # Objects up to this many pixels across are split as if there were no tiles.
 _HALO = {"T": 0, "Z": 16, "Y": 128, "X": 128}
@@ -37,35 +39,55 @@ def split_touching(
 
 def _cut_lines(labels: NDArray[Any], sampling: Sequence[float]) -> NDArray[np.bool_]:
     from scipy import ndimage
-    from skimage.measure import label
 
     lines = np.zeros(labels.shape, bool)
-    objects = label(labels)
-    boxes = ndimage.find_objects(objects)
-    # Specks and threads have no two centres, and there may be very many of them.
-    finest = sorted(range(labels.ndim), key=lambda axis: (sampling[axis], -axis))[:2]
-    square = [3 if axis in finest else 1 for axis in range(labels.ndim)]
-    interior = np.bincount(objects[ndimage.minimum_filter(labels != 0, square)])
-    for number in np.flatnonzero(interior > 1):
-        # With a margin, which the image's own edge lacks: an object may go on past it.
-        box = tuple(slice(max(s.start - 1, 0), s.stop + 1) for s in boxes[number - 1])
-        inside = objects[box] == number
+    for value in label_values(labels) - {0}:
+        inside = labels == value
         if not inside.all():
-            lines[box] |= _cut_object(inside, sampling)
+            pieces = _pieces(ndimage.distance_transform_edt(inside, sampling))
+            lines |= inside & (ndimage.maximum_filter(pieces, 3) > pieces)
     return lines
 
 
-def _cut_object(inside: NDArray[np.bool_], sampling: Sequence[float]) -> NDArray[np.bool_]:
-    from scipy import ndimage
+def _pieces(depth: NDArray[np.float64]) -> NDArray[Any]:
+    """Number the hills of the distance map, then join those that no neck parts."""
     from skimage.measure import label
-    from skimage.morphology import local_maxima, reconstruction
+    from skimage.morphology import local_maxima
     from skimage.segmentation import watershed
 
-    depth = ndimage.distance_transform_edt(inside, sampling)
-    domes = reconstruction(np.minimum(_NECK * depth, depth - 1).clip(0), depth)
-    centres, count = label(local_maxima(domes) & inside, return_num=True)
-    if count < 2:
-        return np.zeros_like(inside)
-    pieces = watershed(-depth, centres, mask=inside, connectivity=inside.ndim)
-    lines: NDArray[np.bool_] = inside & (ndimage.maximum_filter(pieces, 3) > pieces)
-    return lines
+    tops = label(local_maxima(depth))
+    hills = watershed(-depth, tops, mask=depth > 0, connectivity=depth.ndim)
+    heights = np.zeros(tops.max() + 1)
+    heights[tops[tops > 0]] = depth[tops > 0]
+    necks = np.minimum(_NECK * heights, heights - 1).tolist()
+    higher = list(range(len(heights)))
+
+    def summit(hill: int) -> int:
+        while higher[hill] != hill:
+            higher[hill] = higher[higher[hill]]
+            hill = higher[hill]
+        return hill
+
+    for height, first, second in _passes(hills, depth):
+        low, high = sorted((summit(first), summit(second)), key=heights.__getitem__)
+        if height >= necks[low]:
+            higher[low] = high
+    pieces: NDArray[Any] = np.take([summit(hill) for hill in range(len(higher))], hills)
+    return pieces
+
+
+def _passes(hills: NDArray[Any], depth: NDArray[np.float64]) -> Iterable[tuple[float, int, int]]:
+    """The highest crossing between each two hills that touch, the highest first."""
+    hills, depth = np.pad(np.ascontiguousarray(hills), 1), np.pad(depth, 1).ravel()
+    steps = np.array(list(product((-1, 0, 1), repeat=hills.ndim))) @ hills.strides // hills.itemsize
+    hills = hills.ravel()
+    found = []
+    for step in steps[steps > 0]:
+        at = np.flatnonzero(hills[:-step] != hills[step:])
+        at = at[(hills[at] > 0) & (hills[at + step] > 0)]
+        found.append((np.minimum(depth[at], depth[at + step]), hills[at], hills[at + step]))
+    heights, first, second = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(-heights, kind="stable")
+    pairs = first[order].astype(np.int64) * len(hills) + second[order]
+    kept = order[np.sort(np.unique(pairs, return_index=True)[1])]
+    return zip(heights[kept].tolist(), first[kept].tolist(), second[kept].tolist(), strict=True)

@@ -161,3 +161,22 @@ def test_commands_import_no_qt_and_only_what_they_need(command, unneeded):
     imported = set(output.splitlines()[-1].split())
     assert "typer" in imported
     assert not imported & {"napari", "qtpy", "PyQt5", "PyQt6", *unneeded}
+
+
+def test_train_takes_a_project_with_its_classes_and_settings():
+    project = Path(__file__).parents[1] / "workbench" / "format_1_project.kboost"
+    Path("project.kboost").write_bytes(project.read_bytes())
+    assert (
+        run_json("train project.kboost -o new.kboost --trees 12")["images"][0]["image"] == "blobs"
+    )
+    model = KernelBoost.load("new.kboost")
+    assert (model.class_names, model.spacing_) == ({1: "background", 2: "blob"}, (0.5, 0.5))
+    assert (model.object_settings.min_size, model.n_estimators) == (3, 12)
+    assert "not a project" in run("train model.kboost -o new.kboost", 1).stderr
+    run("predict project.kboost images -o out")
+
+
+def test_inspect_lists_the_pictures_that_it_drew():
+    files = [Path(name) for name in run_json("inspect model.kboost -o pictures")["files"]]
+    assert sorted(files) == sorted(Path("pictures").iterdir())
+    assert Path("pictures/filters.png") in files
