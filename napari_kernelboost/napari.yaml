@@ -6,6 +6,9 @@ contributions:
     - id: napari-kernelboost.segment
       title: KernelBoost
       python_name: napari_kernelboost.widgets.main:KernelBoostWidget
+    - id: napari-kernelboost.detect
+      title: KernelBoost detector
+      python_name: napari_kernelboost.widgets.detection.widget:DetectorWidget
     - id: napari-kernelboost.get_reader
       title: Open a KernelBoost project or model
       python_name: napari_kernelboost.widgets.launch:get_reader
@@ -18,6 +21,8 @@ contributions:
   widgets:
     - command: napari-kernelboost.segment
       display_name: KernelBoost
+    - command: napari-kernelboost.detect
+      display_name: KernelBoost detector
   readers:
     - command: napari-kernelboost.get_reader
       filename_patterns: ["*.kboost"]

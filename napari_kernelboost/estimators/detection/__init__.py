@@ -1,0 +1,1 @@
+"""The parts of the Detector: boxes, planes of cells, the sliding window, and training."""
