@@ -85,3 +85,23 @@ def no_failed_jobs(caplog):
 def lazy_files(monkeypatch):
     """Treat every image file as too large to load."""
     monkeypatch.setattr("napari_kernelboost.images.formats.stored.LAZY_BYTES", 0)
+
+
+@pytest.fixture(scope="session")
+def scattered_rings():
+    """Makes a noisy image of bright rings and crosses, the rings' boxes, and the crosses'."""
+
+    def make(seed=0, rows=3, columns=4, radius=10):
+        rng, step = np.random.default_rng(seed), 4 * radius
+        y, x = np.indices((rows * step, columns * step)) + 0.5
+        image, boxes = rng.normal(60, 8, y.shape), ([], [])
+        for number, corner in enumerate(np.ndindex(rows, columns)):
+            top, left = np.multiply(corner, step) + rng.integers(radius // 2, 3 * radius // 2, 2)
+            down, across = np.abs(y - top - radius) / radius, np.abs(x - left - radius) / radius
+            ring = np.abs(np.hypot(down, across) - 0.8) < 0.2
+            cross = (np.minimum(down, across) < 0.2) & (np.maximum(down, across) < 1)
+            image += 100 * (cross if number % 3 == 2 else ring)
+            boxes[number % 3 == 2].append((top, left, 2 * radius, 2 * radius))
+        return image.clip(0, 255).astype(np.uint8), *(np.array(own, float) for own in boxes)
+
+    return make
