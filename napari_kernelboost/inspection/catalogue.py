@@ -153,6 +153,10 @@ class FilterList(Sequence[Filter]):
         return f"<{len(self)} filters>"
 
     @property
+    def ranks(self) -> Integers:
+        return self._rows + 1
+
+    @property
     def importance(self) -> float:
         """Their share of the model's, together."""
         return float(self._catalogue.importances[self._rows].sum())

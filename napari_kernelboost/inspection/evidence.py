@@ -27,9 +27,11 @@ from napari_kernelboost.images.resampling import resample
 from napari_kernelboost.images.scenes import Scene
 from napari_kernelboost.images.tiles import Region, tiles
 from napari_kernelboost.inspection.catalogue import Catalogue, Filter, FilterList
+from napari_kernelboost.inspection.directions import turned_to
 from napari_kernelboost.inspection.responses import respond
 
 _SMALLEST_PATCH, _PATCH_DETAILS = 10, 4  # radii: in pixels, and in sizes of the filter's detail
+_ROOMY = 8  # radii: an image this wide can spare its rim
 _PART = (32, 2304, 2304)  # worked through one by one, so that memory follows only the result
 
 
@@ -53,7 +55,7 @@ class Explanation:
     score: float  # the class's log probability, less the mean of the others'
     baseline: float  # the score before any test
     carried: float  # the part of the baseline that comes from the stage before
-    filters: Sequence[Filter]  # those that the pixel met, the most decisive first
+    filters: FilterList  # those that the pixel met, the most decisive first
     contributions: Doubles
     heatmap: Doubles  # the contributions over the pixels that were read; like a location map
     surroundings: Floats  # the (y, x) pixels under the heatmap, normalised and grey
@@ -133,9 +135,8 @@ class Evidence:
         volume, box = catalogue.subject.inputs(scene, tuple(slice(at, at + 1) for at in point))
         with Team.of(self.prediction.n_jobs) as team:
             earlier = self._earlier(volume, number, box, team, monitor)
-        leaves = paths.leaves(
-            _bins_at(own, with_context(volume, earlier), [side.start for side in box])
-        )
+        volume, place = with_context(volume, earlier), [side.start for side in box]
+        leaves = paths.leaves(_bins_at(own, volume, place))
         carried = (
             np.zeros_like(own.baseline) if earlier is None else own.carry * earlier[box].ravel()
         )
@@ -144,10 +145,8 @@ class Evidence:
         chosen = int(chances.argmax()) if label is None else self._model.class_number(label)
         met, contributions = paths.contributions(leaves, chosen)
         order = met[np.argsort(-np.abs(contributions[met]), kind="stable")]
-        votes, head_start = (
-            spread_votes(own, contributions).sum(0),
-            against_the_rest(carried)[chosen],
-        )
+        votes = spread_votes(turned_to(own, volume, place), contributions).sum(0)
+        head_start = against_the_rest(carried)[chosen]
         return Explanation(
             position=tuple(map(int, position)),
             stage=number,
@@ -213,7 +212,7 @@ class Evidence:
 
     def _sides(self, region: Region | None) -> Box:
         """(t, z, y, x)"""
-        sides = dict(zip(self.prediction.axes, self.prediction._checked(region), strict=True))
+        sides = dict(zip(self.prediction.axes, self.prediction.checked(region), strict=True))
         return tuple(sides.get(axis, slice(0, 1)) for axis in "TZYX")
 
 
@@ -229,6 +228,10 @@ def _holds(outer: Box, box: Box) -> bool:
 def _peaks(values: Floats, radii: Integers, count: int) -> Integers:
     """The highest places, each further than `radii` from those before it."""
     left, peaks = values.copy(), list[Integers]()
+    for axis in (-2, -1):  # a border's mirror image makes structures that are not there
+        if left.shape[axis] > _ROOMY * radii[axis]:
+            rim = left.swapaxes(0, axis)
+            rim[: radii[axis]] = rim[-radii[axis] :] = -np.inf
     rows = left.max(-1, initial=-np.inf)  # so that each peak costs a row, not the whole
     while len(peaks) < count and rows.max(initial=-np.inf) > -np.inf:
         row = np.unravel_index(rows.argmax(), rows.shape)

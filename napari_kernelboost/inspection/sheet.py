@@ -1,6 +1,7 @@
 """A matplotlib figure to draw on by position: quick to render, and as narrow as a side panel."""
 
 import textwrap
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ UNIT = 100  # a sheet's lengths are hundredths of an inch
 MARGIN, FONT, LINE = 6, 11, 15
 _LETTER, _BOLD_LETTER = 0.55, 0.63  # mean widths, in font sizes
 _PRINT_DPI = 300
+_RENDERING = threading.Lock()  # matplotlib's renderers share state
 ENDINGS = (".png", ".svg", ".pdf")
 
 
@@ -123,7 +125,8 @@ def rendered(figure: Figure, zoom: float) -> NDArray[np.uint8]:
     """(y, x, RGBA), with `zoom` pixels to a sheet's unit."""
     figure.set_dpi(UNIT * zoom)
     canvas: Any = FigureCanvasAgg(figure)
-    canvas.draw()
+    with _RENDERING:
+        canvas.draw()
     return np.array(canvas.buffer_rgba())
 
 
@@ -131,5 +134,5 @@ def save(figure: Figure, path: PathLike) -> None:
     """At a resolution for print. An earlier file stays whole if this fails."""
     if Path(path).suffix.lower() not in ENDINGS:
         raise ValueError(f"The name {Path(path).name} must end in {', '.join(ENDINGS)}.")
-    with atomic_path(path) as temporary:
+    with _RENDERING, atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=_PRINT_DPI)

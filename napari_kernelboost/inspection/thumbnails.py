@@ -1,7 +1,7 @@
 """Small RGB pictures and captions of filters, for the gallery and the figures alike."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -19,6 +19,7 @@ _UNREAD, _OUTLINE = (200, 203, 208, 255), (40, 42, 48, 255)
 _FINENESS = 128  # about this many pixels across, so that an outline is thin
 _VISIBLE = 0.04  # of a pattern's peak
 _MOST_NAMED = 3
+FOR, AGAINST = "#ff9a1f", "#19b5e0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Card:
     kernel: Picture
     pattern: Picture
     title: str
-    lines: tuple[str, str]
+    lines: tuple[str, ...]
     note: str  # what the second picture is
 
 
@@ -49,14 +50,14 @@ def card(inspector: Inspector, filter: Filter) -> Card:
         filter,
         kernel_picture(subject, filter),
         _outlined(diverging(values), dashed=pattern.fidelity is Fidelity.AREA),
-        filter.plane[:1].upper() + filter.plane[1:],
-        (source_text(subject, filter), size),
+        f"{filter.rank}. {filter.plane[:1].upper()}{filter.plane[1:]}",
+        tuple(line for line in (source_text(subject, filter), size) if line),
         pattern.fidelity.value,
     )
 
 
 def source_text(subject: Subject, filter: Filter) -> str:
-    """The channels, scale and stage, as far as the model has more than one."""
+    """The channels, scale, place and stage, as far as they set it apart."""
     names = [subject.channel_names[channel] for channel in filter.channels]
     parts = [", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} channels"]
     stages = subject.model.stages
@@ -64,9 +65,35 @@ def source_text(subject: Subject, filter: Filter) -> str:
         parts = []
     if stages[filter.stage].planes.levels.any():
         parts.append(f"scale {filter.scale:g}")
+    y, x = (
+        np.add(filter.origin, np.multiply(filter.step, np.subtract(filter.kernel.shape[1:], 1)) / 2)
+        * subject.pixel_size
+    )[1:].round()
+    if y or x:
+        parts.append(f"at y {y + 0:+.0f}, x {x + 0:+.0f}")
     if len(stages) > 1:
         parts.append(f"stage {filter.stage + 1}")
     return " · ".join(parts)
+
+
+class Footer(NamedTuple):
+    """A card's last line."""
+
+    color: str
+    text: str
+    value: str
+
+    @classmethod
+    def of_importance(cls, subject: Subject, filter: Filter) -> "Footer":
+        name = subject.names[filter.label]
+        return cls(subject.colors[filter.label], f"for {name}", percent(filter.importance))
+
+    @classmethod
+    def of_contribution(cls, name: str, value: float) -> "Footer":
+        color, side = (FOR, "for") if value >= 0 else (AGAINST, "against")
+        return cls(
+            color, f"{side} {name}", f"{value:+.2f}" if abs(value) >= 0.1 else f"{value:+.3f}"
+        )
 
 
 def percent(share: float) -> str:
@@ -87,6 +114,12 @@ def kernel_picture(subject: Subject, filter: Filter) -> Picture:
         panel[top : top + colors.shape[0], left : left + colors.shape[1]] = colors
     columns = int(np.ceil(np.sqrt(len(panels))))
     return _tiled([_outlined(panel, _FINENESS // columns) for panel in panels], columns)
+
+
+def kernel_aspect(subject: Subject) -> float:
+    """How much wider than tall a kernel's picture is best shown."""
+    height, width = (1, 1) if subject.mean_plane is None else subject.mean_plane.shape
+    return min(max(width / height, 1), 1.8)
 
 
 def diverging(values: NDArray[Any]) -> Picture:

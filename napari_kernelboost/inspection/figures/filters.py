@@ -11,9 +11,10 @@ from napari_kernelboost.inspection.evidence import Patches
 from napari_kernelboost.inspection.inspector import Inspector, Tree
 from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style
 from napari_kernelboost.inspection.subject import Subject
+from napari_kernelboost.inspection.thumbnails import Footer
 
 N_SHOWN = 24
-_CARD_WIDTH, _SIDE, _GAP = 320, 60, 6
+_CARD_WIDTH, _SIDE, _GAP = 320, 54, 6
 _NODE_SIDE, _BAR_HEIGHT, _MOST_NUMBERED = 46, 26, 30
 
 
@@ -23,38 +24,32 @@ def gallery(
     """By default, of the 24 most important filters."""
     sheet = Sheet(style)
     filters = inspector.filters()[:N_SHOWN] if filters is None else filters
-    draw_cards(sheet, inspector, filters, [thumbnails.percent(f.importance) for f in filters])
+    draw_cards(sheet, inspector, [(f, Footer.of_importance(inspector.subject, f)) for f in filters])
     sheet.paragraph(
-        "Left: the kernel, in place in its patch. Right: what it amounts to on the image, or with "
+        "Left: the kernel, in place in its patch. Right: what it amounts to on the image or, with "
         "a dashed outline, the area that it reads. Red raises the response and blue lowers it."
     )
     return sheet.finished()
 
 
-def draw_cards(
-    sheet: Sheet, inspector: Inspector, filters: Sequence[Filter], values: Sequence[str]
-) -> None:
-    subject, muted = inspector.subject, sheet.style.muted
+def draw_cards(sheet: Sheet, inspector: Inspector, cards: Sequence[tuple[Filter, Footer]]) -> None:
     columns = max(int(sheet.width // _CARD_WIDTH), 1)
-    width, height = sheet.width / columns, _SIDE + 2 * _GAP
-    for number, (filter, value) in enumerate(zip(filters, values, strict=True)):
+    width, height = sheet.width / columns, LINE + _SIDE + 2 * _GAP
+    first = _SIDE * thumbnails.kernel_aspect(inspector.subject)
+    for number, (filter, footer) in enumerate(cards):
         card = thumbnails.card(inspector, filter)
         x, y = sheet.left + number % columns * width, sheet.top + number // columns * height
-        first = _SIDE * min(
-            max(card.kernel.shape[1] / card.kernel.shape[0], 1),
-            1 + (subject.mean_plane is not None),
-        )
-        sheet.picture(x, y, first, _SIDE, card.kernel)
-        sheet.picture(x + first + _GAP / 2, y, _SIDE, _SIDE, card.pattern)
-        left, right = x + first + _SIDE + 1.5 * _GAP, x + width - 2 * _GAP
-        rows = y + LINE * (np.arange(4) + 0.5)
-        sheet.text(left, rows[0], card.title, right - left, weight="bold")
+        left, right, top = x + first + _SIDE + 1.5 * _GAP, x + width - 3 * _GAP, y + LINE + 1
+        sheet.text(x, y + LINE / 2, card.title, right - x - 44, weight="bold")
+        sheet.text(right, y + LINE / 2, footer.value, ha="right")
+        sheet.picture(x, top, first, _SIDE, card.kernel)
+        sheet.picture(x + first + _GAP / 2, top, _SIDE, _SIDE, card.pattern)
+        rows = top + _SIDE / 2 + LINE * np.arange(-1, 2)
+        sheet.boxes((left, rows[0] - 4, 8, 8), footer.color)
+        sheet.text(left + 12, rows[0], footer.text, right - left)
         for row, line in zip(rows[1:], card.lines, strict=False):
-            sheet.text(left, row, line, right - left, color=muted, size=FONT - 1)
-        sheet.boxes((left, rows[3] - 4, 8, 8), subject.colors[filter.label])
-        sheet.text(left + 12, rows[3], subject.names[filter.label], right - left - 56)
-        sheet.text(right, rows[3], value, ha="right")
-    sheet.top += -(-len(filters) // columns) * height
+            sheet.text(left, row, line, x + width - left, color=sheet.style.muted, size=FONT - 1)
+    sheet.top += -(-len(cards) // columns) * height
 
 
 def tree(inspector: Inspector, filter: Filter, style: Style = PRINT) -> Figure:
@@ -68,6 +63,7 @@ def draw_tree(sheet: Sheet, inspector: Inspector, filter: Filter) -> None:
     own, subject = inspector.tree(filter), inspector.subject
     sheet.heading(f"Its main tree, number {own.number + 1}")
     sheet.paragraph("A pixel goes right where the response reaches the threshold.")
+    sheet.top += 3
     is_shared = len(own.levels[-1]) == 1  # one test a level: its kernel stands beside the branches
     beside = min(_NODE_SIDE + 130, 0.45 * sheet.width) if is_shared else 0
     left, width = sheet.left + beside, sheet.width - beside
@@ -106,8 +102,8 @@ def _draw_kernel(
     sheet: Sheet, subject: Subject, filter: Filter, x: float, y: float, is_marked: bool
 ) -> None:
     if is_marked:
-        sheet.boxes((x - 2.5, y - 2.5, _NODE_SIDE + 5, _NODE_SIDE + 5), sheet.style.accent)
-        sheet.boxes((x, y, _NODE_SIDE, _NODE_SIDE), sheet.style.background)
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * (_NODE_SIDE + 4) - 2
+        sheet.lines([corners + np.array([x, y])], sheet.style.accent, 2.5)
     sheet.picture(x, y, _NODE_SIDE, _NODE_SIDE, thumbnails.kernel_picture(subject, filter))
 
 
@@ -119,11 +115,12 @@ def _draw_leaves(sheet: Sheet, subject: Subject, own: Tree, left: float, width: 
     sheet.lines([[(left, zero), (left + width, zero)]], widths=0.6)
     sheet.top = zero + _BAR_HEIGHT + 3
     if slot >= _MOST_NUMBERED:
+        digits = 2 if peak >= 0.1 else 3
         for number, value in enumerate(own.leaves):
             sheet.text(
                 left + slot * (number + 0.5),
                 sheet.top + LINE / 2,
-                f"{value:+.2g}",
+                f"{value:+.{digits}f}".replace("0.", ".", int(abs(value) < 1)),
                 ha="center",
                 size=FONT - 3,
             )
@@ -136,6 +133,18 @@ def patches(inspector: Inspector, filter: Filter, found: Patches, style: Style =
     """The patches that `Evidence.patches` found for a filter."""
     sheet = Sheet(style)
     draw_patches(sheet, inspector.subject, filter, {"Excites it most": found})
+    return sheet.finished()
+
+
+def portrait(
+    inspector: Inspector, filter: Filter, rows: Mapping[str, Patches], style: Style = PRINT
+) -> Figure:
+    """A filter's card, titled rows of its patches, and its tree."""
+    sheet, subject = Sheet(style), inspector.subject
+    if style == PRINT:  # on screen, the gallery shows it
+        draw_cards(sheet, inspector, [(filter, Footer.of_importance(subject, filter))])
+    draw_patches(sheet, subject, filter, rows)
+    draw_tree(sheet, inspector, filter)
     return sheet.finished()
 
 
@@ -154,7 +163,7 @@ def draw_patches(
         pictures = thumbnails.grey(pixels[:, place] if is_read else pixels.mean(1))
     height, width = pictures.shape[1:3]
     most = max(len(found.pixels) for found in rows.values())
-    columns = max(min(most, int(sheet.width // (52 * max(width / height, 1) ** 0.6))), 3)
+    columns = max(min(most, int(sheet.width // (46 * max(width / height, 1) ** 0.6))), 3)
     slot = (sheet.width + 3) / columns
     tall = min((slot - 3) * height / width, 2 * slot)
     for title, found in rows.items():

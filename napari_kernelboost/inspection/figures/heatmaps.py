@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -15,9 +16,15 @@ from napari_kernelboost.inspection.figures.filters import draw_cards
 from napari_kernelboost.inspection.inspector import Inspector
 from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style
 from napari_kernelboost.inspection.subject import Subject
+from napari_kernelboost.inspection.thumbnails import AGAINST, FOR, Footer
 
+_SIGNED = LinearSegmentedColormap.from_list(
+    "for and against",
+    ["#c8f7fff2", f"{AGAINST}d9", "#0a4a6bb3", "#0000008c", "#7a3a00b3", f"{FOR}d9", "#fff0b0f2"],
+    N=511,
+)
 _SHOWN_SHARE, _SMALLEST_RADIUS = 0.95, 5
-_PANEL, _GAP, _MOST_CHANNELS, _N_DECIDING = 150, 8, 12, 8
+_PANEL, _GAP, _MOST_CHANNELS = 125, 8, 12
 
 
 def locations(inspector: Inspector, flat: bool = False, style: Style = PRINT) -> Figure:
@@ -34,18 +41,18 @@ def locations(inspector: Inspector, flat: bool = False, style: Style = PRINT) ->
         main = sorted(sorted(channels, key=lambda channel: -shares[channel])[:_MOST_CHANNELS])
         choices += [(subject.channel_names[channel], {"channel": channel}) for channel in main]
     maps = [(name, inspector.location_map(**choice, flat=flat)) for name, choice in choices]
-    return location_panels(inspector, maps, style)
+    return _location_panels(subject, maps, style)
 
 
-def location_panels(
-    inspector: Inspector, maps: Sequence[tuple[str, NDArray[Any]]], style: Style = PRINT
+def _location_panels(
+    subject: Subject, maps: Sequence[tuple[str, NDArray[Any]]], style: Style
 ) -> Figure:
     """Titled maps, all cut to the same size."""
-    sheet, subject = Sheet(style), inspector.subject
+    sheet = Sheet(style)
     flats = [(title, from_above(subject, heat)) for title, heat in maps]
     radii = _radii(subject, flats[0][1])
     aspect = (2 * radii[1] + 1) / (2 * radii[0] + 1)
-    columns = max(min(int(sheet.width // (_PANEL * max(aspect, 1) ** 0.7)), len(flats)), 1)
+    columns = int(np.clip(sheet.width // (_PANEL * max(aspect, 1) ** 0.7), 1, min(len(flats), 4)))
     slot = min((sheet.width + _GAP) / columns, 2 * _PANEL)
     height = (slot - _GAP) / aspect
     for number, (title, heat) in enumerate(flats):
@@ -68,7 +75,9 @@ def location_panels(
     return sheet.finished()
 
 
-def explanation(inspector: Inspector, why: Explanation, style: Style = PRINT) -> Figure:
+def explanation(
+    inspector: Inspector, why: Explanation, n_filters: int = 8, style: Style = PRINT
+) -> Figure:
     """The signed heatmap over the pixel's surroundings, and the filters that decided."""
     sheet, subject = Sheet(style), inspector.subject
     heat = from_above(subject, why.heatmap)
@@ -82,16 +91,22 @@ def explanation(inspector: Inspector, why: Explanation, style: Style = PRINT) ->
     under = why.surroundings.take(next(places), 0, mode="clip").take(next(places), 1, mode="clip")
     levels = heat / (np.abs(heat).max() or 1)
     colors = signed_colors(levels)
+    name = subject.names[why.label]
     sheet.heading(verdict(subject, why))
-    width = min((sheet.width - _GAP) / 2, 260 * max(heat.shape[1] / heat.shape[0], 1))
+    width = min(
+        (sheet.width - _GAP) / 2,
+        (260 if n_filters else 140) * max(heat.shape[1] / heat.shape[0], 1),
+    )
     _draw_map(sheet, sheet.left, sheet.top, width, thumbnails.grey(under))
     _draw_map(
         sheet, sheet.left + width + _GAP, sheet.top, width, _over(under, colors, colors[..., 3])
     )
     sheet.top += width * heat.shape[0] / heat.shape[1] + _GAP / 2
-    sheet.paragraph(f"Red spoke for {subject.names[why.label]}, blue against. {arithmetic(why)}")
-    values = [f"{value:+.2g}" for value in why.contributions[:_N_DECIDING]]
-    draw_cards(sheet, inspector, why.filters[:_N_DECIDING], values)
+    sheet.paragraph(f"Orange is for {name}, cyan against. {arithmetic(why)}")
+    deciding = zip(why.filters[:n_filters], why.contributions, strict=False)
+    draw_cards(
+        sheet, inspector, [(f, Footer.of_contribution(name, value)) for f, value in deciding]
+    )
     return sheet.finished()
 
 
@@ -109,10 +124,11 @@ def arithmetic(why: Explanation) -> str:
 
 
 def signed_colors(levels: NDArray[Any]) -> NDArray[Any]:
-    """RGBA for values from -1 to 1, to lay over an image. A root lets wide, faint votes show."""
-    strength = np.sqrt(np.abs(levels))
-    colors: NDArray[Any] = thumbnails.DIVERGING(0.5 + np.sign(levels) * (0.25 + 0.2 * strength))
-    colors[..., 3] = np.minimum(2 * strength, 0.9)
+    """RGBA for values from -1 to 1. Near 0 it dims an image, so that the rest shows on any.
+
+    A root lets wide, faint votes show.
+    """
+    colors: NDArray[Any] = _SIGNED(0.5 + 0.5 * np.sign(levels) * np.sqrt(np.abs(levels)))
     return colors
 
 

@@ -68,7 +68,7 @@ def _draw_losses(sheet: Sheet, inspector: Inspector) -> None:
     axes, curves = sheet.plot(height=100, left=30), inspector.losses()
     for stage, losses in enumerate(curves):
         # The trees of one round share a value, so each round counts once.
-        rounds = np.flatnonzero(np.diff(losses, prepend=np.nan) != 0)
+        rounds = np.sort(np.unique(losses, return_index=True)[1])
         color = sheet.style.accent if stage == 0 else f"C{stage}"
         marker = "." if len(rounds) < 3 else ""
         axes.plot(

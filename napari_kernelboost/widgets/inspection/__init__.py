@@ -1,0 +1,1 @@
+"""The panel that shows what a model learned."""

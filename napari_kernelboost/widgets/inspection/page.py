@@ -1,0 +1,159 @@
+"""What the pages have in common: a lane for their work, choices, layers, and exporting."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+from napari.viewer import ViewerModel
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QGridLayout, QMenu, QScrollArea, QVBoxLayout, QWidget
+
+from napari_kernelboost.inspection.sheet import save
+from napari_kernelboost.widgets import dialogs
+from napari_kernelboost.widgets.controls import SPACING, Choice, button
+from napari_kernelboost.widgets.inspection.case import Case
+from napari_kernelboost.widgets.jobs import background_lane
+from napari_kernelboost.widgets.overlays import Overlay
+from napari_kernelboost.workbench.jobs import Lane
+
+Options = Mapping[Any, str]
+
+
+class Worker(QWidget):
+    """A widget with background work."""
+
+    said = Signal(str)  # an error or a notice, for the panel to show
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self.viewer, self.lanes = viewer, list[Lane]()
+        self.lane = self.new_lane()
+
+    def new_lane(self) -> Lane:
+        self.lanes.append(background_lane(self, self.said.emit))
+        return self.lanes[-1]
+
+
+class Page(Worker):
+    """Works only while it is in view, and only then are its layers."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__(viewer)
+        self.case: Case | None = None
+        self.overlays: list[Overlay] = []
+        self._exports = self.new_lane()
+
+    def set_case(self, case: Case | None) -> None:
+        self.lane.cancel()
+        self.case = case
+        if case is None:
+            for overlay in self.overlays:
+                overlay.remove()
+        else:
+            self.offer(case)
+            self.refresh()
+
+    def refresh(self, *_: object) -> None:
+        self.lane.cancel()
+        if self.case is not None and self.isVisible():
+            self.draw(self.case)
+
+    def offer(self, case: Case) -> None:
+        """Fit the controls to a new model."""
+
+    def draw(self, case: Case) -> None:
+        """Start to show what the controls ask for."""
+
+    def showEvent(self, event: Any) -> None:
+        if not event.spontaneous():  # a minimised window changes nothing
+            self.refresh()
+
+    def hideEvent(self, event: Any) -> None:
+        if not event.spontaneous():
+            self.lane.cancel()
+            for overlay in self.overlays:
+                overlay.set(visible=False)
+
+    def stack(self, *parts: QWidget, margin: int = SPACING) -> None:
+        """One above the other. The last takes the spare height."""
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, margin, 0, 0)
+        layout.setSpacing(SPACING)
+        for part in parts:
+            layout.addWidget(part, int(part is parts[-1]))
+
+    def export_button(
+        self, name: str, figure: Callable[[Case], Callable[[], Figure] | None]
+    ) -> Any:
+        """`figure` takes note of the controls. What it returns is called in the background."""
+        widget = button("Export", help="Save this picture for a paper.")
+        menu = QMenu(widget)
+        for kind in ("PNG", "SVG"):
+            menu.addAction(f"As {kind}…", partial(self._export, name, kind, figure))
+        widget.setMenu(menu)
+        return widget
+
+    def _export(
+        self, name: str, kind: str, figure: Callable[[Case], Callable[[], Figure] | None]
+    ) -> None:
+        if self.case is None or (make := figure(self.case)) is None:
+            return
+        suggested = f"{self.case.layer_name(name)}.{kind.lower()}"
+        if path := dialogs.ask_save(self, "Export", None, suggested, f"{kind} (*.{kind.lower()})"):
+            self._exports.start(
+                lambda _: save(make(), path), lambda _: self.said.emit(f"Saved {path.name}.")
+            )
+
+
+class Choices(QWidget):
+    """Drop-down lists, two to a row. None is always the first option, and a choice outlives a model."""
+
+    changed = Signal()
+
+    def __init__(self, **firsts: str) -> None:
+        super().__init__()
+        self._firsts, self.values = firsts, dict[str, Any].fromkeys(firsts)
+        self.lists = {key: Choice() for key in firsts}
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(SPACING)
+        for key, choice in self.lists.items():
+            self._grid.addWidget(choice)
+            choice.chosen.connect(partial(self._on_chosen, key))
+
+    def offer(self, **options: Options) -> None:
+        """A list with only one thing to choose from is left out."""
+        count = 0
+        for key, choice in self.lists.items():
+            own = options[key] if len(options[key]) > 1 else {}
+            if self.values[key] not in own:
+                self.values[key] = None
+            texts = [(self._firsts[key], None), *((text, value) for value, text in own.items())]
+            choice.offer(texts, self.values[key])
+            choice.setVisible(bool(own))
+            if own:
+                self._grid.addWidget(choice, count // 2, count % 2)
+                count += 1
+
+    def _on_chosen(self, key: str, value: Any) -> None:
+        self.values[key] = value
+        self.changed.emit()
+
+
+def stage_options(case: Case) -> Options:
+    return {
+        stage: f"Stage {stage + 1}" for stage in range(len(case.inspector.subject.model.stages))
+    }
+
+
+def scrolled(content: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    # A bar that came and went would change the width, and so the height, without end.
+    area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content)
+    return area
