@@ -1,9 +1,11 @@
 """Checking and pairing what `fit` is given."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_kernelboost.engine.threads import Question
 from napari_kernelboost.images.axes import check_axes, infer_axes, label_shape
 from napari_kernelboost.images.scenes import Spacing, as_image, check_spacing, count_channels
 from napari_kernelboost.images.strokes import Strokes
@@ -20,7 +22,9 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def examples_of(images: Any, labels: Any, axes: Any, spacing: Any) -> list[Example]:
+def examples_of(
+    images: Any, labels: Any, axes: Any, spacing: Any, cancel: Question | None = None
+) -> list[Example]:
     """`axes` and `spacing` hold for all images, or are lists with one for each."""
     images, labels = _listed(images), _listed(labels)
     if not images:
@@ -35,10 +39,12 @@ def examples_of(images: Any, labels: Any, axes: Any, spacing: Any) -> list[Examp
     for name, column in columns.items():
         if len(column) != len(images):
             raise ValueError(f"There are {len(images)} images, but {len(column)} {name}.")
-    return list(map(_example, images, *columns.values()))
+    return list(map(partial(_example, cancel=cancel), images, *columns.values()))
 
 
-def _example(image: Any, labels: Any, axes: str | None, spacing: Any) -> Example:
+def _example(
+    image: Any, labels: Any, axes: str | None, spacing: Any, cancel: Question | None
+) -> Example:
     image = as_image(image)
     labels = labels if hasattr(labels, "shape") else np.asarray(labels)
     axes = infer_axes(image.shape, labels.shape) if axes is None else check_axes(axes, image.shape)
@@ -48,5 +54,6 @@ def _example(image: Any, labels: Any, axes: str | None, spacing: Any) -> Example
             f"The labels have shape {tuple(labels.shape)}, but an image of shape "
             f"{tuple(image.shape)} with axes {axes} needs {label_shape(image.shape, axes)}."
         )
-    strokes = labels if isinstance(labels, Strokes) else Strokes.from_array(labels)
-    return Example(image, strokes, axes, check_spacing(spacing, axes))
+    sizes = check_spacing(spacing, axes)
+    strokes = labels if isinstance(labels, Strokes) else Strokes.from_array(labels, cancel)
+    return Example(image, strokes, axes, sizes)

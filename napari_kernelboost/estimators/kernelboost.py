@@ -85,10 +85,11 @@ class KernelBoost(Settings):
         `stop()` is true, the trees grown so far are kept.
         """
         self.check()
-        examples = examples_of(images, labels, axes, spacing)
+        examples = examples_of(images, labels, axes, spacing, cancel)
         monitor = Monitor(progress, cancel, stop)
         with Team.of(self.n_jobs) as team:
-            self._model = Training.prepare(self, examples, team, cache or NO_CACHE).fit(monitor)
+            training = Training.prepare(self, examples, team, cache or NO_CACHE, cancel)
+            self._model = training.fit(monitor)
         monitor.finish()
         return self
 
@@ -104,9 +105,9 @@ class KernelBoost(Settings):
     ) -> HeldOut:
         """Score painted pixels with models that never saw their strokes. This one is unchanged."""
         self.check()
-        examples = examples_of(images, labels, axes, spacing)
+        examples = examples_of(images, labels, axes, spacing, cancel)
         with Team.of(self.n_jobs) as team:
-            training = Training.prepare(self, examples, team, cache or NO_CACHE)
+            training = Training.prepare(self, examples, team, cache or NO_CACHE, cancel)
             return training.hold_out(Monitor(cancel=cancel))
 
     def apply(

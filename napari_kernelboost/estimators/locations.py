@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.engine.locations import centred, spread_votes
+from napari_kernelboost.engine.locations import centred, total_votes
 from napari_kernelboost.engine.loops.records import Doubles
 from napari_kernelboost.estimators.model import Model
 from napari_kernelboost.images.frames import rearranged
@@ -13,12 +13,12 @@ def location_map(
     model: Model, channel: int | None, stage: int | None, label: int | None, flat: bool
 ) -> NDArray[np.float64]:
     stages = model.stages if stage is None else [model.stages[model.stage_number(stage)]]
-    inputs = slice(None) if channel is None else [model.channel_number(channel)]
+    only = None if channel is None else model.channel_number(channel)
     classes = slice(None) if label is None else [model.class_number(label)]
     maps = []
     for own in stages:
         votes = own.forest.importances(len(own.biases))[classes].sum(0)
-        maps.append(spread_votes(own, votes, flat)[inputs].sum(0))
+        maps.append(total_votes(own, votes, flat, only))
     shape = tuple(np.max([votes.shape for votes in maps], axis=0))
     total = at_image_scale(model, np.sum([centred(votes, shape) for votes in maps], axis=0))
     if not total.any():  # nothing that it reads matters: the pixel itself is all there is to show

@@ -125,7 +125,7 @@ class Prediction:
         monitor: Monitor,
     ) -> NDArray[Any]:
         stages = self.model.stages[: self.model.stage_number(stage) + 1]
-        sides = dict(zip(self.axes, self._checked(region), strict=True))
+        sides = dict(zip(self.axes, self.checked(region), strict=True))
         times, *whole = (sides.get(axis, slice(0, 1)) for axis in "TZYX")
         out = np.empty((count, *box_shape(tuple(sides.values()))), dtype)
         frames = rearranged(out, "C" + self.axes, "TCZYX")
@@ -141,7 +141,8 @@ class Prediction:
         monitor.finish()
         return out
 
-    def _checked(self, region: Region | None) -> Box:
+    def checked(self, region: Region | None) -> Box:
+        """The region with plain bounds, inside the image."""
         region = (slice(None),) * len(self.shape) if region is None else region
         plain = all(isinstance(side, slice) and side.step in (None, 1) for side in region)
         if not plain or len(region) != len(self.shape):

@@ -41,6 +41,7 @@ def pack(stored: Stored) -> tuple[Header, Arrays]:
     # The number of threads belongs to the machine, not to the model.
     settings = stored.settings.get_params() | {"n_jobs": None}
     stored.settings.check()
+    settings["channels"] = stored.settings.chosen_channels(optics.n_channels)
     header = {
         "settings": {name: np.asarray(value).tolist() for name, value in settings.items()},
         "axes": optics.axes,
@@ -89,6 +90,7 @@ def _optics(fields: Header, arrays: Arrays) -> Optics:
     channels, spacing = reading.chosen_channels(n_channels), fields["spacing"]
     n_read = len(channels or range(n_channels))
     reference = Statistics(*checked(arrays, "model/reference", np.float64, 3, n_read))
+    require(np.array(reference[1:]) >= 0, "its statistics are negative")
     spacing = check_spacing(spacing, "ZYX" if spacing and len(spacing) == 3 else "YX")
     scale, in_depth = float(reading.structure_scale), bool(fields["in_depth"])
     return Optics(axes, spacing, n_channels, channels, reference, scale, in_depth)

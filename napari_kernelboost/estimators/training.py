@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.forest import probabilities
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Monitor, Question, Team
 from napari_kernelboost.estimators.cache import SampleCache
 from napari_kernelboost.estimators.from_full_labels import POOL_SIZE, train_on_full_labels
 from napari_kernelboost.estimators.from_strokes import train_on_strokes
@@ -20,7 +20,7 @@ from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.settings import Settings
 from napari_kernelboost.estimators.sites import Sites
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import clearest
+from napari_kernelboost.images.normalisation import Statistics, clearest
 from napari_kernelboost.images.runs import find_runs
 from napari_kernelboost.images.scenes import Scene, count_channels
 
@@ -52,7 +52,12 @@ class Training:
 
     @classmethod
     def prepare(
-        cls, settings: Settings, examples: list[Example], team: Team, cache: SampleCache
+        cls,
+        settings: Settings,
+        examples: list[Example],
+        team: Team,
+        cache: SampleCache,
+        cancel: Question | None = None,
     ) -> Self:
         painted = Painted.of([find_runs(e.strokes, e.axes.replace("C", "")) for e in examples])
         owners = [examples[image] for image, _ in painted.frame_keys]
@@ -64,7 +69,12 @@ class Training:
             Frame(owner.image, owner.axes, time, channels)
             for owner, (_, time) in zip(owners, painted.frame_keys, strict=True)
         ]
-        statistics = team.map(cache.statistics, frames)
+
+        def measure(frame: Frame) -> Statistics:
+            Monitor(cancel=cancel).advance(0)
+            return cache.statistics(frame)
+
+        statistics = team.map(measure, frames)
 
         spacing = max((e.spacing for e in owners if e.spacing), key=len, default=None)
         in_depth = not settings.slicewise and any(frame.shape[0] > 1 for frame in frames)

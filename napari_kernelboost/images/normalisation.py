@@ -37,14 +37,22 @@ def measure(frame: Frame) -> Statistics:
     for box in boxes:
         block = frame.read(box)[:, 0, ::step]
         ends = (block[..., :-1], block[..., 1:]) if block.shape[-1] > 1 else (block, block)
-        pairs.append([end[..., ::step].astype(np.float64).reshape(len(block), -1) for end in ends])
+        pairs.append([end[..., ::step].reshape(len(block), -1) for end in ends])
     pixels, neighbours = np.concatenate(pairs, axis=2)
     return Statistics(*np.array(list(map(_measure_channel, pixels, neighbours))).T)
 
 
+def _is_known(pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Many programs write the largest float for infinity, or where they have no data."""
+    if pixels.dtype.kind != "f":
+        return np.ones(pixels.shape, bool)
+    known: NDArray[np.bool_] = np.abs(pixels) < np.finfo(pixels.dtype).max
+    return known
+
+
 def _measure_channel(pixels: NDArray[Any], neighbours: NDArray[Any]) -> tuple[float, float, float]:
-    finite = np.isfinite(pixels) & np.isfinite(neighbours)
-    pixels, neighbours = pixels[finite], neighbours[finite]
+    known = _is_known(pixels) & _is_known(neighbours)
+    pixels, neighbours = pixels[known].astype(np.float64), neighbours[known].astype(np.float64)
     if not pixels.size:
         return 0.0, 0.0, 0.0
     ordered, cut = np.sort(pixels), int(np.ceil(_CLIPPED_SHARE * (pixels.size - 1)))
@@ -87,11 +95,11 @@ class Normalisation(NamedTuple):
         out = np.empty(block.shape, np.float32)
         exact = np.float32 if block.dtype.itemsize <= 2 else np.float64
         for target, pixels, centre, spread in zip(out, block, *self, strict=True):
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"):
                 spare = target if exact is np.float32 else None
                 values = np.subtract(pixels, centre, dtype=exact, out=spare)
                 np.multiply(values, exact(1 / spread), out=target, casting="same_kind")
             if block.dtype.kind == "f":
-                target[~np.isfinite(pixels)] = 0
+                target[~_is_known(pixels)] = 0
             np.clip(target, -_LARGEST_VALUE, _LARGEST_VALUE, out=target)
         return out

@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from napari_kernelboost.images.frames import axis_size
 from napari_kernelboost.images.strokes import Strokes
@@ -22,6 +20,10 @@ class Runs(NamedTuple):
 
 def find_runs(strokes: Strokes, axes: str) -> Runs:
     """`axes` names those of the strokes. The result does not depend on their order."""
+    # Slow to import, and predicting never needs them.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     shape = tuple(axis_size(strokes.shape, axes, axis) for axis in "TZYX")
     indices, values = strokes.indices, strokes.values
     if axes != "".join(sorted(axes, key="TZYX".index)):

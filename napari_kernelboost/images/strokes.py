@@ -1,11 +1,13 @@
 """Painted pixels, stored sparsely."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_kernelboost.errors import Cancelled
 from napari_kernelboost.images.axes import Shape
 from napari_kernelboost.images.tiles import tiles
 
@@ -21,11 +23,13 @@ class Strokes:
     values: NDArray[np.integer[Any]]
 
     @classmethod
-    def from_array(cls, labels: Any) -> Self:
+    def from_array(cls, labels: Any, cancel: Callable[[], bool] | None = None) -> Self:
         """Scan a NumPy, zarr or dask array, one bounded piece at a time."""
         shape = tuple(int(size) for size in labels.shape)
         indices, values = [np.empty(0, np.int64)], [whole_numbers(np.empty(0, labels.dtype))]
         for region in tiles(shape, scan_shape(shape)):
+            if cancel is not None and cancel():
+                raise Cancelled
             piece = np.asarray(labels[region]).ravel()
             painted = np.flatnonzero(piece != 0)
             indices.append(painted + np.ravel_multi_index([s.start for s in region], shape))

@@ -1,6 +1,8 @@
 """Votes traced back to pixels, against following each tap by hand."""
 
+import tracemalloc
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import twins
@@ -8,7 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from napari_kernelboost.engine.locations import spread_votes
+from napari_kernelboost.engine.filters import HERE, from_taps
+from napari_kernelboost.engine.locations import spread_votes, total_votes
+from napari_kernelboost.engine.loops.records import SUM
+from napari_kernelboost.engine.planes import PlaneBuilder
 
 
 def traced(stage, votes, flat):
@@ -39,4 +44,20 @@ def test_votes_land_on_the_pixels_that_are_read(seed, in_depth, n_levels, flat):
         expected[*(centre + place)] = vote
     assert all(size % 2 for size in found.shape[1:])
     assert_allclose(found, expected, atol=1e-6)
-    assert_allclose(found.sum(), votes.sum(), atol=1e-6)
+    assert_allclose(total_votes(stage, votes, flat), expected.sum(0), atol=1e-6)
+    assert_allclose(total_votes(stage, votes, flat, only=1), expected[1], atol=1e-6)
+
+
+def test_the_memory_of_a_total_does_not_grow_with_the_channels():
+    builder, far = PlaneBuilder(40), (10, 50, 50)
+    planes = [builder.add(SUM, [(channel, far, 1.0)]) for channel in range(40)]
+    kernels = from_taps([[(plane, HERE, 1.0)] for plane in planes])
+    stage = twins.random_stage(np.random.default_rng(0))
+    stage = replace(stage, planes=builder.build(), kernels=kernels)
+    total_votes(stage, np.ones(40))  # compiling takes memory too
+    tracemalloc.start()
+    total = total_votes(stage, np.ones(40))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert total[-1, -1, -1] == 40
+    assert peak < 8 * total.nbytes

@@ -109,6 +109,18 @@ def test_the_pyramid_reads_alike_at_every_corner(pyramid, shape):
         assert_array_equal(alone[0], expected)
 
 
+def test_tied_features_do_not_change_when_the_image_is_flipped_or_turned():
+    windows, shape = pyramid_windows(Pyramid(1)), (1, 65, 65)  # the coarse grids turn with it
+
+    def features(image):
+        volume, graph = ArrayVolume(image[None, None]), windows.planes.graph
+        return read_points(volume, graph, windows.features, every_point(shape)).reshape(65, 65, -1)
+
+    image = np.random.default_rng(0).normal(size=shape[1:])
+    for turn in (np.rot90, np.flipud):
+        assert_allclose(features(turn(image)), turn(features(image)), atol=1e-4)
+
+
 def test_blurring_and_halving_match_scipy():
     builder, weights = PlaneBuilder(1), (0.1, 0.6, 0.3)
     readers = [

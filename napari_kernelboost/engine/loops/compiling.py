@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +22,14 @@ def _cache_folder() -> Path:
 
 
 _CACHE_FOLDER = _cache_folder()
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole library and scipy.linalg, which takes longer than a
+        # small prediction. These loops call none of it.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
 def _compile(function: Callable[..., Any], **options: bool) -> Any:
@@ -41,6 +50,6 @@ def loop(function: Function) -> Function:
     dispatcher = _compile(function)
     shared_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE_FOLDER)
     with suppress(RuntimeError):  # no folder is writable: compile on each start
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     _config.CACHE_DIR = shared_folder
     return cast(Function, dispatcher)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from napari_kernelboost.images.frames import Frame
+from napari_kernelboost.images.normalisation import Normalisation, clearest, measure
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def normalised(image, painted):
+    own, reference = (measure(Frame(pixels, "YX")) for pixels in (image, painted))
+    return Normalisation.of(own, reference).apply(image[None])[0]
+
+
+@pytest.fixture
+def image(blobs):
+    return blobs()[0].astype(float)
+
+
+def test_the_painted_image_is_standardised(image):
+    assert_allclose(normalised(image, image), (image - image.mean()) / image.std(), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "dtype"),
+    [
+        (1, 0, "u1"),
+        (1, -128, "i1"),
+        (200, 1000, ">u2"),
+        (1, 2**40, "i8"),
+        (2**55, 0, "u8"),
+        (1 / 256, 0, "f2"),
+        (1e-30, 0, "f4"),
+        (1e36, 0, ">f4"),
+        (1e-300, 0, "f8"),
+        (1e305, 0, "f8"),
+        (1e-3, 1e6, "f8"),
+    ],
+)
+def test_brightness_and_type_do_not_matter(image, gain, offset, dtype):
+    copy = (image * gain + offset).astype(dtype)
+    assert_allclose(normalised(copy, image), normalised(image, image), atol=1e-4)
+    assert_allclose(normalised(image, copy), normalised(image, image), atol=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0, 3, 15])
+def test_an_empty_field_keeps_the_level_of_the_background(image, noise):
+    empty = np.random.default_rng(0).normal(80, noise, image.shape)
+    assert_allclose(normalised(empty, image), (empty - image.mean()) / image.std(), atol=0.02)
+
+
+@pytest.mark.parametrize("hot", [65535, -1e30, np.finfo(float).max, np.inf, np.nan])
+@pytest.mark.parametrize("scene", ["blobs", "noise", "blank"])
+def test_a_hot_pixel_changes_no_other(image, scene, hot):
+    noise = np.random.default_rng(0).normal(80, 15, image.shape)
+    clean = {"blobs": image, "noise": noise, "blank": np.full(image.shape, 80.0)}[scene]
+    spoilt = clean.copy()
+    spoilt[0, 3] = hot
+    found = normalised(spoilt, image)
+    assert np.isfinite(found).all()
+    assert_allclose(found[1:], normalised(clean, image)[1:], atol=0.01)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_largest_float_is_missing_like_the_infinity_that_it_stands_for(image, dtype):
+    image = image.astype(dtype)
+    image[:8, :8], image[-8:, :8] = np.inf, -np.inf
+    assert_allclose(normalised(np.nan_to_num(image), image), normalised(image, image))
+
+
+def test_a_few_small_objects_on_a_blank_background_are_standardised():
+    image = np.zeros((150, 150))
+    image[5:8, 5:8] = 1e-9
+    assert normalised(image, image).max() > 1
+    assert_allclose(normalised(image * 1e12, image), normalised(image, image), rtol=1e-5)
+
+
+@pytest.mark.parametrize("value", [0, 1e-310, 7, 1e300, np.nan])
+@pytest.mark.parametrize("shape", [(1, 1), (9, 1), (9, 9)])
+def test_a_constant_channel_becomes_zero(shape, value):
+    assert not normalised(np.full(shape, value), np.full(shape, value)).any()
+
+
+def test_each_channel_takes_its_clearest_image_as_the_reference(image):
+    empty = np.random.default_rng(0).normal(80, 15, image.shape)
+    measured = [
+        measure(Frame(np.array(pair), "CYX")) for pair in ([image, empty], [empty, 2 * image])
+    ]
+    assert_allclose(clearest(measured).centre, [image.mean(), 2 * image.mean()], rtol=0.01)
