@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -89,13 +89,15 @@ class Ledger:
                 continue
             elif path.exists():
                 moved.append(self.set_aside(path))
-        self._write(name, Record(record.source, record.model, record.inputs, claimed))
+        self._write(name, replace(earlier if same else record, outputs=claimed))
         return moved
 
     def finish(self, name: str, record: Record, outputs: Iterable[str]) -> None:
-        kept = (self.read(name) or record).outputs
+        """Record the outputs as whole, beside what still holds of earlier runs."""
+        begun = self.read(name) or record
         sizes = {output: _size(self.folder / output) for output in outputs}
-        self._write(name, Record(**{**asdict(record), "outputs": kept | sizes}))
+        summary = record.summary or begun.summary
+        self._write(name, replace(record, outputs=begun.outputs | sizes, summary=summary))
 
     def set_aside(self, path: Path) -> str:
         """Move a file out of the way, and return where it is now."""

@@ -10,19 +10,22 @@ from napari_kernelboost.cli import terminal
 
 
 def inspect(
-    model: p.Model,
+    model: Annotated[
+        Path, typer.Argument(help="A saved model, project or detector.", show_default=False)
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the pictures.", file_okay=False)
     ],
     as_json: p.Json = False,
 ) -> None:
     """Draw what a model learned: its filters, where they look, and what mattered."""
+    from napari_kernelboost import Detector, KernelBoost
+    from napari_kernelboost.images.archive import read_archive
     from napari_kernelboost.inspection.report import write_report
 
     with terminal.reporting_errors(as_json):
-        loaded = p.load_model(model)
-        output.mkdir(parents=True, exist_ok=True)
-        files = write_report(loaded, output)
+        kind = Detector if "detector" in read_archive(model)[0] else KernelBoost
+        files = write_report(kind.load(model), output)
     if as_json:
         terminal.print_json({"files": files})
     else:

@@ -129,7 +129,7 @@ def _check_output(path: Path) -> None:
     from napari_kernelboost.images.archive import read_archive
 
     try:
-        replaceable = not path.exists() or "project" not in read_archive(path)[0]
+        replaceable = not path.exists() or set(read_archive(path)[0]) == {"model"}
     except ValueError:
         replaceable = path.suffix.lower() == ".kboost" and path.stat().st_size == 0
     if not replaceable:

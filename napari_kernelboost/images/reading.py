@@ -53,8 +53,8 @@ def open_image(
 ) -> ImageFile:
     """Open an image without its alpha channel or its axes of length 1.
 
-    `axes` overrides the file's own. Grey that was saved as colour becomes grey again, unless
-    three `channels` are expected.
+    `axes` overrides the file's own. Grey that was saved as colour becomes grey again. Colour and
+    alpha are kept, though, where that gives the number of `channels` that is expected.
     """
     stored = read_stored(path, scene)
     data, stated = _as_seen(stored)
@@ -65,7 +65,7 @@ def open_image(
         shape = list(data.shape)
         if COLOR in named:
             at = named.index(COLOR)
-            shape[at] -= stored.alpha
+            shape[at] -= stored.alpha and shape[at] != channels
             if shape[at] == 3 != channels and is_grey(data, at):
                 shape[at] = 1
         kept = [i for i, axis in enumerate(named) if shape[i] > 1 or axis in "YX"]

@@ -103,11 +103,13 @@ def test_whatever_changed_is_predicted_again(blob_model, blobs, folder, out):
     def run(model=blob_model, **options):
         return statuses(predict_files(model, [folder], out, BatchOptions(**options)))
 
-    run()
+    run(table=True)
+    assert run(overwrite=True) == ["done"] * 3
+    assert run(table=True) == ["resumed"] * 3
     tifffile.imwrite(folder / "a.tif", blobs((50, 50))[0])
     (out / "b_segmentation.tif").unlink()
     assert run() == ["done", "done", "resumed"]
-    assert run(overwrite=True) == run(probabilities=True) == ["done"] * 3
+    assert run(probabilities=True) == ["done"] * 3
     blob_model.save(out.with_name("same.kboost"))
     assert run(KernelBoost.load(out.with_name("same.kboost"))) == ["resumed"] * 3
     assert run(with_settings(blob_model, min_size=9)) == ["done"] * 3

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.metrics import average_precision_score, f1_score
 from typer.testing import CliRunner
 
-from napari_kernelboost import KernelBoost
+from napari_kernelboost import Detector, KernelBoost
 from napari_kernelboost.cli.main import app
 from napari_kernelboost.estimators.objects import ObjectSettings
 from napari_kernelboost.images.archive import write_archive
@@ -176,7 +176,11 @@ def test_train_takes_a_project_with_its_classes_and_settings():
     run("predict project.kboost images -o out")
 
 
-def test_inspect_lists_the_pictures_that_it_drew():
-    files = [Path(name) for name in run_json("inspect model.kboost -o pictures")["files"]]
+@pytest.mark.parametrize("saved", ["model.kboost", "finder.kdetect"])
+def test_inspect_lists_the_pictures_that_it_drew(blobs, saved):
+    if saved.endswith("kdetect"):
+        patches = [blobs((24, 24), seed)[0] for seed in range(12)]
+        Detector(n_estimators=3).fit(patches[:6], patches[6:]).save(saved)
+    files = [Path(name) for name in run_json(f"inspect {saved} -o pictures")["files"]]
     assert sorted(files) == sorted(Path("pictures").iterdir())
     assert Path("pictures/filters.png") in files

@@ -87,6 +87,11 @@ def test_a_colourless_picture_stays_rgb_for_a_colour_model(tmp_path):
     assert_reads(tmp_path / "a.png", np.dstack([GREY] * 3), "YXC", channels=3)
 
 
+def test_alpha_stays_for_a_model_that_learned_from_it(tmp_path):
+    RGB_FILES["rgba.png"](tmp_path / "a.png")
+    assert_reads(tmp_path / "a.png", np.dstack([RGB, ALPHA]), "YXC", channels=4)
+
+
 def test_one_coloured_pixel_keeps_the_colour(tmp_path):
     pixels = np.zeros((1100, 1100, 3), np.uint8)
     pixels[-1, -1, 2] = 1
