@@ -1,9 +1,11 @@
 """Driving a real napari window as a user does. The tests and the screenshots use it too."""
 
+import io
 import time
 
 import numpy as np
-from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QTimer
+from PIL import Image
+from qtpy.QtCore import QBuffer, QEvent, QEventLoop, QPointF, Qt, QTimer
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
@@ -12,13 +14,14 @@ def canvas_of(widget):
     return max(widget.window().findChildren(QOpenGLWidget), key=lambda canvas: canvas.width())
 
 
-def drag(widget, points, pause=0.0):
+def drag(widget, points, pause=0.0, viewer=None, layer=None):
     """Press, move through these (row, column) points of the current image, and release.
 
     Returns the moment of release.
     """
-    viewer, canvas = widget.controller.viewer, canvas_of(widget)
-    layer, camera = widget.controller.links.current.link.layers[0], viewer.scene.camera
+    if viewer is None:
+        viewer, layer = widget.controller.viewer, widget.controller.links.current.link.layers[0]
+    canvas, camera = canvas_of(widget), viewer.scene.camera
     left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
     steps = [
         (QEvent.Type.MouseButtonPress, points[0], left, left),
@@ -35,6 +38,12 @@ def drag(widget, points, pause=0.0):
         sent = time.perf_counter()
         QApplication.sendEvent(canvas, event)
     return sent
+
+
+def picture_of(widget):
+    buffer = QBuffer()
+    widget.grab().save(buffer, "BMP")
+    return Image.open(io.BytesIO(bytes(buffer.data()))).convert("RGB")
 
 
 def rest(seconds):

@@ -11,7 +11,7 @@ from napari_kernelboost.widgets.edit_watcher import EditWatcher
 from napari_kernelboost.widgets.frames import Frame, layer_shape, used_shape
 from napari_kernelboost.widgets.layer_reading import plain_data
 from napari_kernelboost.widgets.link import Link
-from napari_kernelboost.widgets.overlays import keeping_selection, place
+from napari_kernelboost.widgets.overlays import keeping_selection, place, set_visible
 from napari_kernelboost.workbench.regions import whole
 
 _BRUSH_SIZE = 3
@@ -86,7 +86,7 @@ class Brush:
             layers.move(layers.index(layer), len(layers))
         layers.selection.active = layer
         if label is not None:
-            layer.visible = True
+            set_visible(layer, True)
             try:
                 layer.selected_label = label
             except ValueError:

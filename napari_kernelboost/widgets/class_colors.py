@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from napari.layers import Labels
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_kernelboost.workbench.classes import Classes
 
@@ -34,6 +34,10 @@ def set_colors(layer: Labels, colors: Mapping[int, str]) -> None:
         layer.colormap = label_colors(possible)
 
 
-def label_colors(colors: Mapping[int, str]) -> DirectLabelColormap:
-    """0 is clear, and any other label without a colour is grey."""
+def label_colors(colors: Mapping[int, str]) -> CyclicLabelColormap | DirectLabelColormap:
+    """A colormap in which 0 is clear."""
+    if colors and all(0 < label < 256 for label in colors):
+        # A direct one would freeze the window for a second, unless the labels are bytes.
+        cycle = [colors.get(label, "grey") for label in range(1, max(*colors, 2) + 1)]
+        return CyclicLabelColormap(colors=["transparent", *cycle])
     return DirectLabelColormap(color_dict=dict(colors) | {None: "grey", 0: "transparent"})

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QLayout,
     QProgressBar,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
@@ -82,6 +83,23 @@ def form(*fields: tuple[str, QWidget]) -> QWidget:
     for name, field in fields:
         layout.addRow(name, field)
     return _holder(layout)
+
+
+def page(*parts: QWidget) -> QScrollArea:
+    """Parts one above another, which scroll if the panel is too short."""
+    content = QWidget()
+    layout = QVBoxLayout(content)
+    layout.setContentsMargins(SPACING, 2 * SPACING, SPACING, SPACING)
+    layout.setSpacing(2 * SPACING)
+    for part in parts:
+        layout.addWidget(part)
+    layout.addStretch()
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content)
+    return area
 
 
 def _holder(layout: QLayout, widget: QWidget | None = None) -> QWidget:
@@ -173,7 +191,7 @@ class ProgressRow(QWidget):
         self.bar.setFixedHeight(8)
         self._job: Job | None = None
         self._timer = QTimer(self)
-        self._timer.setInterval(150)
+        self._timer.setInterval(250)
         self._timer.timeout.connect(self._tick)
         column(row(self.bar, *extra, self.cancel_button, stretch=0), into=self)
         policy = self.sizePolicy()
@@ -182,23 +200,21 @@ class ProgressRow(QWidget):
         self.show_job(None)
 
     def show_job(self, job: Job | None) -> None:
+        """It appears at the first tick: a brief job is over sooner if nothing is drawn for it."""
         self._job = job
-        self.setVisible(job is not None)
         if job is None:
             self._timer.stop()
+            self.hide()
         elif not self._timer.isActive():
             self._timer.start()
-        self._show_fraction()
 
     def _tick(self) -> None:
-        self._show_fraction()
-        self.ticked.emit()
-
-    def _show_fraction(self) -> None:
-        job = self._job
-        is_unknown = job is not None and job.fraction == 0 and job.elapsed > 0.5
-        self.bar.setMaximum(0 if is_unknown else _PROGRESS_STEPS)
-        self.bar.setValue(round(job.fraction * _PROGRESS_STEPS) if job else 0)
+        if job := self._job:
+            is_unknown = job.fraction == 0 and job.elapsed > 0.5
+            self.bar.setMaximum(0 if is_unknown else _PROGRESS_STEPS)
+            self.bar.setValue(round(job.fraction * _PROGRESS_STEPS))
+            self.show()
+            self.ticked.emit()
 
 
 def job_text(job: Job) -> str:

@@ -31,7 +31,9 @@ def show_heatmap(
     origin = {a: centre[a] - size // 2 * zoom[a] for a, size in zip(axes, heat.shape, strict=True)}
     top = float(np.abs(heat).max()) or 1.0
     limits = (-top if heat.min() < 0 else 0.0, top)
-    style = {"colormap": _glow(), "contrast_limits": limits, **style}
+    # The centre outweighs the rest by far, and would be all that a linear scale shows.
+    look = {} if "colormap" in style else {"colormap": _glow(), "gamma": 0.35}
+    style = {**look, "contrast_limits": limits, **style}
     layer = overlay.show(frame, name, heat, axes, origin=origin, zoom=zoom, **style)
     layer.contrast_limits_range = layer.contrast_limits = style["contrast_limits"]
     return layer
@@ -47,6 +49,6 @@ def heatmap_zoom(axes: str, resampled: Sequence[float] | None) -> dict[str, floa
 def _glow() -> Colormap:
     """Inferno, fading out where little is read, so that the image shows through."""
     levels = np.linspace(0, 1, 256)
-    colors = ensure_colormap("inferno").map(0.15 + 0.85 * np.sqrt(levels))
-    colors[:, 3] = np.minimum(np.sqrt(levels) * 4, 1)
+    colors = ensure_colormap("inferno").map(levels)
+    colors[:, 3] = np.minimum(levels * 8, 1)
     return Colormap(colors, name="filter locations")

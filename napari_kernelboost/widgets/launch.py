@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 if TYPE_CHECKING:
     from napari_kernelboost.widgets.main import KernelBoostWidget
@@ -19,9 +20,10 @@ def open_viewer(paths: list[Path]) -> None:
 
 
 def prepare(viewer: "napari.Viewer", paths: list[Path]) -> "KernelBoostWidget":
-    if not paths:
-        viewer.open_sample(PLUGIN, "retina")
     widget = main_widget(viewer)
+    if not paths:
+        QApplication.processEvents()  # so that the image is fitted to what the widget leaves
+        viewer.open_sample(PLUGIN, "retina")[-1].mode = "paint"
     saved = [path for path in paths if path.suffix.lower() == ENDING]
     for path in saved:
         widget.open(path)

@@ -120,7 +120,7 @@ def _is_next_channel(below: Image, above: Image) -> bool:
 
 def _file_of(layer: Image) -> ImageFile | None:
     files = origin_of([layer]).files
-    if files and files[0].suffix.lower() not in _PLAIN_ENDINGS:
+    if files and (files[0].suffix.lower() not in _PLAIN_ENDINGS or layer.ndim > 2):
         with suppress(ValueError):  # another plugin may read what we cannot
             return open_image(files[0])
     return None
@@ -136,11 +136,11 @@ def _file_axes(file: ImageFile | None, shape: list[int]) -> str | None:
 
 
 def _is_shown_raw(layer: Image, file: ImageFile, shape: list[int]) -> bool:
-    """Whether the layer holds a palette's indices, or values that run from white to black."""
+    """Whether the layer holds transparency, a palette's indices, or values from white to black."""
     data = full_resolution(layer)
     if layer.rgb or not isinstance(data, np.ndarray) or data.dtype.kind not in "bu":
         return False
-    if file.axes.endswith("C") and file.data.shape == (*shape, 3):
+    if (*file.data.shape, 2) == tuple(shape) or file.data.shape == (*shape, 3):
         return True
     return isinstance(file.data, np.ndarray) and np.array_equal(~data.squeeze(), file.data)
 

@@ -1,11 +1,13 @@
 """One image of the session, and the image and mask layers that show it."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
@@ -33,6 +35,7 @@ class Link:
         self.viewer, self.bench = viewer, bench
         self.image, self.layers = image, list(layers)
         self.mask_layer: Layer | None = None
+        self._mask_sum: int | None = None
         self.axes_are_guessed = False
         self.frame = Frame(layers[0], image.picture.axes)
         self.window = self._window_around(None)
@@ -86,7 +89,7 @@ class Link:
 
     def set_mask(self, layer: Layer | None) -> None:
         data = None if layer is None else fitted_mask(plain_data(layer), self.image.picture)
-        self.mask_layer = layer
+        self.mask_layer, self._mask_sum = layer, _checksum(layer)
         self.bench.session.set_mask(self.image, data)
         self._listen()
 
@@ -126,6 +129,7 @@ class Link:
             events = self.mask_layer.events
             edits = [events.data, *([events.paint] if isinstance(self.mask_layer, Labels) else [])]
             self._connections += [(event, self._on_mask_edited) for event in edits]
+            self._connections.append((events.set_data, self._on_mask_redrawn))
         for event, handler in self._connections:
             event.connect(handler)
 
@@ -147,3 +151,15 @@ class Link:
 
     def _on_mask_edited(self) -> None:
         self._later(lambda: self.set_mask(self.mask_layer))
+
+    def _on_mask_redrawn(self) -> None:
+        # An undo looks just like a step to another slice.
+        if _checksum(self.mask_layer) != self._mask_sum:
+            self._on_mask_edited()
+
+
+def _checksum(layer: Layer | None) -> int | None:
+    """Of labels that are small enough to read at each redraw."""
+    data = layer.data if isinstance(layer, Labels) else None
+    is_small = isinstance(data, np.ndarray) and data.nbytes <= DENSE_LABEL_PIXELS
+    return zlib.crc32(np.ascontiguousarray(data).data) if is_small else None

@@ -11,12 +11,15 @@ from napari_kernelboost.widgets.brush import Brush
 from napari_kernelboost.widgets.layer_reading import channel_groups, origin_of, read_layers
 from napari_kernelboost.widgets.layer_writing import image_layers
 from napari_kernelboost.widgets.link import Link
-from napari_kernelboost.widgets.overlays import OVERLAY_KEY, is_overlay
+from napari_kernelboost.widgets.overlays import OVERLAY_KEY, is_overlay, set_visible
 from napari_kernelboost.widgets.pairing import pairs
 from napari_kernelboost.widgets.viewport import face, fit
+from napari_kernelboost.workbench.classes import Classes
 from napari_kernelboost.workbench.painted import PaintedImage
 from napari_kernelboost.workbench.scanning import Scan
 from napari_kernelboost.workbench.workbench import Workbench
+
+_FIRST_CLASSES = {1: "background", 2: "foreground"}
 
 
 class Links:
@@ -29,11 +32,21 @@ class Links:
         self._set_aside = set_aside
         self._brushes: dict[PaintedImage, Brush] = {}
         self._seen: set[object] = set()
+        self._left_out: set[PaintedImage] = set()  # by closing a layer, not by choice
+        self._has_named = False
         self._closed: list[PaintedImage] = []
 
     @property
     def current(self) -> Brush | None:
         return self._brushes.get(self._session.current) if self._session.current else None
+
+    @property
+    def can_paint(self) -> bool:
+        return self.current is not None and self.current.layer is not None
+
+    def closed_images(self) -> list[PaintedImage]:
+        """The session's images that have no layer in the viewer."""
+        return [image for image in self._session.images if image not in self._brushes]
 
     def image_choices(self) -> list[Image]:
         """A layer for each image in the viewer, the first of its channels."""
@@ -80,15 +93,18 @@ class Links:
         if wanted:
             self._show(self._brush_of(wanted[-1]).image, alone=False)
 
-    def choose(self, layer: Image) -> None:
-        self.switch_to(self._brush_of(layer).image)
+    def choose(self, choice: Image | PaintedImage) -> None:
+        self.switch_to(choice if isinstance(choice, PaintedImage) else self._brush_of(choice).image)
 
-    def switch_to(self, image: PaintedImage, to_paint: bool = False) -> None:
+    def switch_to(self, image: PaintedImage, to_import: bool = False) -> None:
         """Show an image by itself, ready for painting. Its closed layers come back."""
         if not image.picture.missing:
             brush = self._brushes.get(image) or self._reopen(image)
-            if brush.layer is None and (to_paint or self._session.classes.names):
+            if brush.layer is None and (to_import or self._session.classes.names):
+                self._name_classes(image, {} if to_import else _FIRST_CLASSES)
                 brush.create()
+            if image in self._left_out:
+                self._left_out.remove(image)
                 self._session.include(image, True)
         self._show(image, alone=True)
 
@@ -98,21 +114,20 @@ class Links:
             raise ValueError("Open an image first.")
         brush.release()
         brush.image.labels, brush.image.scan = None, Scan.empty(brush.image.picture)
-        if not self._session.classes.names:
-            self._session.classes.update({1: "background", 2: "foreground"}, {})
+        self._name_classes(brush.image, _FIRST_CLASSES)
         brush.create()
         self._session.include(brush.image, True)
 
     def forget(self, image: PaintedImage) -> None:
         """Take an image out of the session. Its layers, strokes included, stay in the viewer."""
         self._unlink(image)
+        self._left_out.discard(image)
         self._session.remove(image)
 
     def show_project(self) -> None:
         """Show the images of a project that has just replaced the session."""
         for image in [image for image in self._brushes if image not in self._session.images]:
-            if (layer := self._brushes[image].layer) is not None:
-                layer.visible = False
+            set_visible(self._brushes[image].layer, False)
             self._unlink(image)
         self._seen = {layer.unique_id for layer in self._viewer.layers}
         self._find_missing()
@@ -128,11 +143,19 @@ class Links:
             if image.is_painted:
                 self._set_aside(image)
             elif image not in self._brushes and image in self._session.images:
-                self._session.remove(image)
+                self.forget(image)
 
     def release(self) -> None:
         for image in list(self._brushes):
             self._unlink(image)
+
+    def _name_classes(self, image: PaintedImage, names: dict[int, str]) -> None:
+        """The user's first strokes start from these classes, not from none or a sample's."""
+        session = self._session
+        samples = [other.origin.sample for other in session.images if other.is_painted]
+        follows_sample = bool(samples) and all(samples) and not image.origin.sample
+        if not session.classes.names or (follows_sample and not self._has_named):
+            session.classes, self._has_named = Classes(names), True
 
     def _show(self, image: PaintedImage, alone: bool) -> None:
         before, brush = self.current, self._brushes.get(image)
@@ -145,16 +168,16 @@ class Links:
         if alone:
             others += [x for x in self._viewer.layers if isinstance(x, Image) and not is_overlay(x)]
         for layer in others:
-            if layer is not None and layer not in own:
-                layer.visible = False
+            if layer not in own:
+                set_visible(layer, False)
         if not any(layer.visible for layer in brush.link.layers):
             for layer in brush.link.layers:
                 layer.visible = True
-        if brush.layer is not None:
-            brush.layer.visible = True
+        set_visible(brush.layer, True)
         if before and before.layer is not None and brush.layer is not None:
             with suppress(ValueError):  # a label too large for this layer
                 brush.layer.selected_label = before.layer.selected_label
+            brush.layer.brush_size = before.layer.brush_size
         brush.pick_up()
         face(self._viewer, brush.link.frame)
         if before and before is not brush and before.link.frame.shape != brush.link.frame.shape:
@@ -219,6 +242,8 @@ class Links:
             is_open = all(layer in layers for layer in brush.link.layers)
             if is_open and (brush.layer is None or brush.layer in layers):
                 continue
+            if image.included:
+                self._left_out.add(image)
             self._session.include(image, False)
             self._session.labels_edited(image)
             self._closed.append(image)

@@ -5,10 +5,10 @@ from typing import Any
 
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
-from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
 from napari_kernelboost.widgets.controller import Controller
-from napari_kernelboost.widgets.controls import SPACING
+from napari_kernelboost.widgets.controls import SPACING, page
 from napari_kernelboost.widgets.panels.banner import Banner
 from napari_kernelboost.widgets.panels.batch import BatchPanel
 from napari_kernelboost.widgets.panels.classes import ClassesPanel
@@ -35,10 +35,10 @@ class KernelBoostWidget(QWidget):
 
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.tabs.addTab(_page(self.source, self.classes, self.guidance, self.settings), "Paint")
-        self.tabs.addTab(_page(self.images), "Images")
-        self.tabs.addTab(_page(self.objects), "Measure")
-        self.tabs.addTab(_page(self.batch), "Batch")
+        self.tabs.addTab(page(self.source, self.classes, self.guidance, self.settings), "Paint")
+        self.tabs.addTab(page(self.images), "Images")
+        self.tabs.addTab(page(self.objects), "Measure")
+        self.tabs.addTab(page(self.batch), "Batch")
         self.tabs.addTab(self.filters, "Filters")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(SPACING, SPACING, SPACING, 0)
@@ -83,19 +83,3 @@ class KernelBoostWidget(QWidget):
             self.controller.results.detach()
             self.controller.pointer.remove()
             self.filters.release()
-
-
-def _page(*parts: QWidget) -> QScrollArea:
-    content = QWidget()
-    layout = QVBoxLayout(content)
-    layout.setContentsMargins(SPACING, 2 * SPACING, SPACING, SPACING)
-    layout.setSpacing(2 * SPACING)
-    for part in parts:
-        layout.addWidget(part)
-    layout.addStretch()
-    page = QScrollArea()
-    page.setWidgetResizable(True)
-    page.setFrameShape(QScrollArea.Shape.NoFrame)
-    page.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    page.setWidget(content)
-    return page

@@ -107,6 +107,12 @@ def place(layer: Layer, placement: Mapping[str, Any]) -> None:
             setattr(layer, name, value)
 
 
+def set_visible(layer: Layer | None, is_visible: bool) -> None:
+    # Setting it to what it is makes napari drop the layer's tool.
+    if layer is not None and layer.visible != is_visible:
+        layer.visible = is_visible
+
+
 def tint(color: str) -> Colormap:
     """From clear to a "#rrggbb" colour."""
     solid = [part / 255 for part in rgb(color)]

@@ -27,7 +27,7 @@ from napari_kernelboost.workbench.results import (
 from napari_kernelboost.workbench.workbench import Workbench
 
 # napari takes a while over each new layer, so the window gets a turn after this many.
-_NEW_LAYERS_AT_ONCE = 6
+_NEW_LAYERS_AT_ONCE = 4
 
 
 class Display(Enum):
@@ -70,11 +70,11 @@ class ResultLayers:
         if (maps, link.frame, link.window) != self._source:
             if self._source and self._source[0] is not maps:
                 self._remove_beyond(len(indices))
-            if not preview.view_is_current and self._source is None:
-                return
+            if self._source is None and preview.locations is None:
+                return  # the first layers come together, and filled
             self._source, self._due, self._locations = (
                 (maps, link.frame, link.window),
-                [*indices],
+                [SEGMENTATION, *indices[FIRST_PROBABILITY:], UNCERTAINTY],
                 None,
             )
         if preview.updates != self._updates:
@@ -113,7 +113,7 @@ class ResultLayers:
     def _show_due(self, maps: Maps, link: Link) -> bool:
         """Give layers their arrays, and say whether any layer had to be added."""
         n_added = 0
-        while self._due and n_added < _NEW_LAYERS_AT_ONCE:
+        while self._due and n_added < (1 if self._due[0] == UNCERTAINTY else _NEW_LAYERS_AT_ONCE):
             index = self._due.pop(0)
             kind: dict[str, Any] = {"kind": Labels} if index == SEGMENTATION else {}
             overlay = self._overlays.setdefault(index, Overlay(self._viewer, **kind))

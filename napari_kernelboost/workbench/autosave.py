@@ -111,7 +111,7 @@ def _owner(pid: int) -> str:
 
 def _is_in_use(path: Path) -> bool:
     owner = path.name.partition("_")[0]
-    if owner == _owner(os.getpid()):
+    if owner.startswith(f"{os.getpid()}-"):
         return path in _in_use
     with suppress(psutil.Error, ValueError):
         return owner == _owner(int(owner.partition("-")[0]))

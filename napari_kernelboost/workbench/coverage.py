@@ -1,13 +1,13 @@
 """Which parts of an image are predicted, and which to predict next."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from napari_kernelboost.images.axes import Shape
 from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.workbench.arrays import CHUNK_SIDE, ChunkedArray, plane_chunks
-from napari_kernelboost.workbench.regions import shape_of
 
 _CELL_SIDE = 32
 # How far apart neighbouring cells count as being. Slices share work; time points share none.
@@ -17,20 +17,21 @@ _STRIDES = {"T": 1 << 16, "Z": 16, "Y": _CELL_SIDE, "X": _CELL_SIDE}
 class Coverage:
     """A grid of cells over an image, each done or not."""
 
-    def __init__(self, shape: Shape, axes: str) -> None:
-        self._shape, self._axes = shape, axes
+    def __init__(self, shape: Shape, axes: str, is_sparse: bool = False) -> None:
+        self._shape, self._axes, self._is_sparse = shape, axes, is_sparse
+        self._done: Any
         self._cell = np.array(plane_chunks(axes, _CELL_SIDE))
         self._strides = np.array([_STRIDES[axis] for axis in axes])
         self.clear()
 
     def clear(self) -> None:
+        grid = (-(-np.array(self._shape) // self._cell)).tolist()
         # Chunked like the maps, so that both forget the same parts.
         chunks = plane_chunks(self._axes, CHUNK_SIDE // _CELL_SIDE)
-        self._done = ChunkedArray((-(-np.array(self._shape) // self._cell)).tolist(), bool, chunks)
+        self._done = ChunkedArray(grid, bool, chunks) if self._is_sparse else np.zeros(grid, bool)
 
     def mark(self, region: Region) -> None:
-        cells = self._cells(region)
-        self._done.write(cells, np.ones(shape_of(cells), bool))
+        self._done[self._cells(region)] = True
 
     def keep_only(self, region: Region) -> None:
         self._done.keep_only(self._cells(region))
@@ -38,7 +39,7 @@ class Coverage:
     def next_gap(self, within: Region, near: Shape, max_pixels: int) -> Region | None:
         """A box of at most `max_pixels` that is mostly still to do, as close to `near` as any."""
         box = self._cells(within)
-        cells = np.argwhere(~self._done.read(box)) + [span.start for span in box]
+        cells = np.argwhere(~self._done[box]) + [span.start for span in box]
         if not len(cells):
             return None
         distances = np.abs((cells - np.array(near) // self._cell) * self._strides).sum(1)

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from napari_kernelboost.batch.run import predict_files
 from napari_kernelboost.batch.tiling import Segmented, segmented
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.measurements import Measurements, measure
-from napari_kernelboost.images.reading import ImageFile
+from napari_kernelboost.images.reading import ImageFile, open_image
 from napari_kernelboost.images.tables import write_csv
 from napari_kernelboost.images.writing import write_segmentation
 from napari_kernelboost.workbench.documents import Documents
@@ -69,14 +70,17 @@ class Exports:
     def batch(
         self, images: Path, folder: Path, options: BatchOptions, done: Callable[[BatchReport], Any]
     ) -> None:
-        model = self._documents.finished_model()
-        self._bench.exporting.start(
-            lambda job: predict_files(
-                model, [images], folder, options, progress=job.progress, cancel=job.cancelled
-            ),
-            done,
-            "Listing images",
-        )
+        """Axes or a pixel size that the user has corrected on the current image apply to all."""
+        model, image = self._documents.finished_model(), self._bench.session.current
+        example = Example.of(image) if image else None
+
+        def run(job: Job) -> BatchReport:
+            corrected = _corrected(options, example) if example else options
+            return predict_files(
+                model, [images], folder, corrected, progress=job.progress, cancel=job.cancelled
+            )
+
+        self._bench.exporting.start(run, done, "Listing images")
 
     def _current(self) -> PaintedImage:
         if self._bench.session.current is None:
@@ -88,6 +92,20 @@ class Exports:
         if any(path.resolve() == f.resolve() for i in bench.session.images for f in i.origin.files):
             raise ValueError(f"{path.name} is one of your images. Choose another name.")
         bench.exporting.start(write, lambda _: bench.report(f"Wrote {path.name}."), "Exporting")
+
+
+def _corrected(options: BatchOptions, example: Example) -> BatchOptions:
+    picture, files = example.picture, example.image.origin.files
+    if len(files) != 1 or picture.missing:
+        return options
+    with suppress(ValueError):  # the file has gone, or only another plugin can read it
+        file = open_image(files[0])
+        if file.data.shape == picture.data.shape and file.axes != picture.axes:
+            file = open_image(files[0], picture.axes)
+            options = replace(options, axes=picture.axes)
+        if file.spacing != picture.spacing:
+            options = replace(options, spacing=picture.spacing)
+    return options
 
 
 def _as_file(example: Example) -> ImageFile:

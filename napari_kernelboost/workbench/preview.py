@@ -69,21 +69,22 @@ class Preview:
             return
         view = self._clipped_view(maps)
         maps.trim(view)
-        region = self._gap_in_view(maps)
-        self.view_is_current = region is None
-        if region is None and maps.is_whole:
-            everything = whole(maps.subject.picture.label_shape)
-            region = maps.coverage.next_gap(everything, centre_of(view), _REST_PIXELS)
-        self._working_on = region
-        if region:
-            work = partial(_predict, maps, maps.subject, maps.prediction, region)
+        self._working_on = self._gap_in_view(maps)
+        self.view_is_current = self._working_on is None
+        subject, prediction = maps.subject, maps.prediction
+        if self.view_is_current and self.locations is None:
+            self.lane.start(partial(_locate, subject), self._located, "Predicting")
+            return
+        if self.view_is_current and maps.is_whole:
+            everything = whole(subject.picture.label_shape)
+            self._working_on = maps.coverage.next_gap(everything, centre_of(view), _REST_PIXELS)
+        if self._working_on:
+            work = partial(_predict, maps, subject, prediction, self._working_on)
             self.lane.start(work, partial(self._predicted, maps), "Predicting")
         elif self._needs_segmenting:
-            work_on_objects = partial(_segment, maps, maps.subject, maps.prediction)
-            self.lane.start(work_on_objects, self._segmented, "Finding objects")
-        elif self.locations is None:
-            model, stage = maps.subject.model, maps.subject.stage
-            self.lane.start(lambda job: model.location_map(stage=stage), self._located, "Drawing")
+            self.lane.start(
+                partial(_segment, maps, subject, prediction), self._segmented, "Finding objects"
+            )
 
     def _restart(self, subject: Subject) -> None:
         picture = subject.picture
@@ -137,11 +138,15 @@ def _with_objects(subject: Subject, of: Subject | None) -> Subject:
 
 
 def _predict(maps: Maps, subject: Subject, prediction: Any, region: Region, job: Job) -> Region:
-    parts = subject.compute(prediction, region, job.cancelled)
+    parts = subject.compute(prediction, region, job.progress, job.cancelled)
     job.check()
     for array, part in zip(maps.arrays, parts, strict=True):
         array[region] = part
     return region
+
+
+def _locate(subject: Subject, job: Job) -> NDArray[Any]:
+    return subject.model.location_map(stage=subject.stage)
 
 
 def _segment(maps: Maps, subject: Subject, prediction: Any, job: Job) -> None:

@@ -38,10 +38,16 @@ class Subject:
         return [int(label) for label in self.model.classes_]
 
     def compute(
-        self, prediction: Any, region: Region, cancel: Callable[[], bool] | None = None
+        self,
+        prediction: Any,
+        region: Region,
+        progress: Callable[[float, str], None] | None = None,
+        cancel: Callable[[], bool] | None = None,
     ) -> list[NDArray[Any]]:
         """The segmentation, the uncertainty and each probability, all 0 outside the mask."""
-        probabilities = prediction.probabilities(region, stage=self.stage, cancel=cancel)
+        probabilities = prediction.probabilities(
+            region, stage=self.stage, progress=progress, cancel=cancel
+        )
         inside = self.mask[region] if self.mask else None
         doubt = uncertainty(probabilities)
         segmentation = classify(probabilities, self.classes, self.objects, inside)
@@ -67,7 +73,7 @@ class Maps:
             else ChunkedArray(shape, dtype, plane_chunks(axes))
             for dtype in dtypes
         ]
-        self.coverage = Coverage(shape, axes)
+        self.coverage = Coverage(shape, axes, is_sparse=not self.is_whole)
 
     def suits(self, subject: Subject) -> bool:
         return subject.picture is self.subject.picture and subject.classes == self.subject.classes

@@ -1,3 +1,4 @@
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from window import rest, settle, wait_until
@@ -45,6 +46,15 @@ def test_strokes_erasing_undo_and_redo_update_the_layers_in_place(viewer, traine
     assert is_the_apis(viewer)
     assert list(viewer.layers) == layers
     assert viewer.layers[-1] == viewer.layers.selection.active == strokes
+
+
+def test_the_users_tool_stays_in_hand(viewer, open_widget, painted_blobs, train):
+    viewer.add_image(painted_blobs()[0])
+    strokes = viewer.add_labels(painted_blobs()[1])
+    strokes.mode = "fill"
+    train(widget := open_widget(viewer))
+    widget.controller.step_class(1)
+    assert (strokes.mode, strokes.selected_label) == ("fill", 2)
 
 
 def test_new_pixels_or_labels_in_the_layers_are_followed(viewer, trained_widget, painted_blobs):
@@ -139,6 +149,31 @@ def test_switching_images_keeps_each_ones_strokes(viewer, trained_widget, painte
     expected = model.predict(viewer.layers["cells"].data)
     np.testing.assert_array_equal(viewer.layers["cells segmentation"].data, expected)
     assert viewer.layers.selection.active.name == "strokes"
+
+
+def test_a_mask_layer_is_followed_through_painting_and_undo(viewer, trained_widget):
+    mask = viewer.add_labels(np.ones((60, 70), np.uint8), name="mask")
+    settle(trained_widget)
+    trained_widget.settings.mask_choice.setCurrentText("mask")
+    for edit in (lambda: mask.paint((30, 30), 0), mask.undo):
+        edit()
+        settle(trained_widget)
+        np.testing.assert_array_equal(viewer.layers["cells segmentation"].data > 0, mask.data)
+
+
+def test_the_users_own_image_learns_nothing_from_a_sample(
+    viewer, open_widget, painted_blobs, train, tmp_path
+):
+    viewer.open_sample("napari-kernelboost", "tissue")
+    widget, (pixels, strokes, _) = open_widget(viewer), painted_blobs()
+    iio.imwrite(tmp_path / "own.png", colour := np.stack([pixels, pixels // 2, pixels], -1))
+    viewer.open(tmp_path / "own.png")
+    settle(widget)
+    widget.source.create_button.click()
+    viewer.layers["own strokes"].data[...] = strokes
+    train(widget)
+    expected = KernelBoost().fit(colour, strokes).predict_proba(colour)[1]
+    np.testing.assert_array_equal(viewer.layers["own foreground probability"].data, expected)
 
 
 def test_where_to_paint_moves_the_view_to_a_ring(viewer, trained_widget):

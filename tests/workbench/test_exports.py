@@ -43,6 +43,20 @@ def test_the_table_measures_the_preview_and_keeps_names_as_text(bench, exports, 
     assert float(row["total_size"]) == np.sum(bench.segmentation == 14) / 4
 
 
+def test_a_batch_reads_files_as_the_user_has_corrected_the_current_one(
+    bench, painted_blobs, tmp_path
+):
+    pixels, strokes, _ = painted_blobs((5, 60, 70))
+    tifffile.imwrite(file := tmp_path / "a.tif", pixels, imagej=True, metadata={"axes": "ZYX"})
+    bench.open(pixels, strokes, "TYX", origin=Origin((file,)), spacing=(2, 2))
+    bench.wait()
+    Exports(bench, Documents(bench)).batch(file, tmp_path / "out", BatchOptions(), print)
+    bench.wait()
+    written = open_image(tmp_path / "out" / "a_segmentation.tif")
+    assert (written.axes, written.spacing) == ("TYX", (2, 2))
+    np.testing.assert_array_equal(written.data, bench.segmentation)
+
+
 def test_strokes_go_out_and_come_back(bench, exports, tmp_path):
     exports.strokes(tmp_path / "strokes.tif")
     bench.wait()

@@ -125,7 +125,7 @@ class ImagesPanel(Panel):
         if image and (
             path := dialogs.ask_file(self, "Import strokes", self.folder, dialogs.IMAGES)
         ):
-            self.controller.links.switch_to(image, to_paint=True)
+            self.controller.links.switch_to(image, to_import=True)
             self.controller.documents.import_strokes(image, path)
 
     def _export(self) -> None:

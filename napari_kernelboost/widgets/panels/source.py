@@ -5,6 +5,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QFormLayout, QWidget
 
+from napari_kernelboost.widgets import dialogs
 from napari_kernelboost.widgets.brush import Brush, mismatch
 from napari_kernelboost.widgets.controller import Controller
 from napari_kernelboost.widgets.controls import Choice, button, column, form, show_text, text_label
@@ -27,7 +28,7 @@ class SourcePanel(Panel):
         self.strokes = Choice("The labels layer that you paint on. 0 is unpainted.")
         self.create_button = button(
             "Add a layer to paint on",
-            self.act(controller.links.start_strokes),
+            self.act(self._start_strokes),
             "Adds an empty strokes layer that lies exactly on the image.",
         )
         self.note = text_label()
@@ -41,7 +42,8 @@ class SourcePanel(Panel):
         links = self.controller.links
         brush, labels = links.current, links.labels_choices()
         images = [(layer.name, layer) for layer in links.image_choices()]
-        self.image.offer(images, brush.link.layers[0] if brush else None)
+        images += [(image.name, image) for image in links.closed_images()]
+        self.image.offer(images, brush.link.layers[0] if brush else self.session.current)
         self.strokes.offer([(layer.name, layer) for layer in labels], brush and brush.layer)
         readings = _readings(brush) if brush else []
         self.axes.offer(readings, brush and brush.link.frame.axes.replace(UNUSED, ""))
@@ -52,7 +54,11 @@ class SourcePanel(Panel):
 
     def _note(self, brush: Brush | None, labels: list[Any]) -> str | None:
         if brush is None:
-            return None if self.session.current else _NO_IMAGE
+            return (
+                "Its file has not been found. Locate it in Images."
+                if self.session.current
+                else _NO_IMAGE
+            )
         if brush.layer is None and labels and not any(map(brush.link.accepts, labels)):
             return mismatch(labels[-1], brush.link)
         return _WINDOWED if brush.link.is_windowed else None
@@ -62,6 +68,12 @@ class SourcePanel(Panel):
         assert isinstance(layout, QFormLayout)
         for widget in filter(None, (field, layout.labelForField(field))):
             widget.setVisible(is_shown)
+
+    def _start_strokes(self) -> None:
+        image = self.session.current
+        question = "Start again, and discard the strokes of the layer that was closed?"
+        if image and (not image.is_painted or dialogs.confirm(self, question)):
+            self.controller.links.start_strokes()
 
     def _set_axes(self, axes: str) -> None:
         if brush := self.controller.links.current:

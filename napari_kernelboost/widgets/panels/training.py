@@ -70,7 +70,10 @@ class TrainingPanel(Panel):
 
     def _idle_text(self) -> str:
         trainer, preview = self.bench.trainer, self.bench.preview
-        if preview.problem:
+        current = self.session.current
+        if current and not current.included and self.controller.links.can_paint:
+            return "This image's strokes are not used. To learn from them, tick it in Images."
+        if preview.problem and not trainer.has_problem:
             return f"The model does not suit this image. {preview.problem}"
         parts = [trainer.message]
         if trainer.trained_on and not self.bench.model_is_current:
