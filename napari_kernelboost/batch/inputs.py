@@ -22,7 +22,9 @@ def open_for_model(
     image = open_image(path, axes, channels=model.n_channels_, scene=scene)
     if image.guessed:
         image = image.with_axes(_axes_for(model, image, path))
-    return with_spacing(image, spacing)
+    image = with_spacing(image, spacing)
+    model.apply(image.data, image.axes, image.spacing)  # refuses a misfit before any file changes
+    return image
 
 
 def with_spacing(image: ImageFile, spacing: tuple[float, ...] | None) -> ImageFile:
