@@ -48,6 +48,11 @@ def score(probabilities: list[np.ndarray], truths: list[np.ndarray]) -> tuple[fl
     """Average precision, and F1 of the likeliest class: pixels pooled, background left out."""
     pooled = np.concatenate([p[:, t > 0] for p, t in zip(probabilities, truths, strict=True)], 1)
     truth = np.concatenate([t[t > 0] for t in truths]) - 1
-    classes = range(1, len(pooled))
-    precision = np.mean([average_precision_score(truth == c, pooled[c]) for c in classes])
-    return float(precision), f1_score(truth, pooled.argmax(0), labels=classes, average="macro")
+    precisions = [average_precision_score(truth == c, pooled[c]) for c in range(1, len(pooled))]
+    return float(np.mean(precisions)), f1(pooled.argmax(0) + 1, truth + 1)
+
+
+def f1(guess: np.ndarray, truth: np.ndarray) -> float:
+    """The mean over all classes but the background."""
+    scored, classes = truth > 0, range(2, truth.max() + 1)
+    return f1_score(truth[scored], guess[scored], labels=classes, average="macro")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kernelboost.engine.loops.records import Floats, Integers
+from napari_kernelboost.engine.pyramid import brightness_features
 from napari_kernelboost.engine.sweep import Needs
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.estimators.presets import Recipe
@@ -36,7 +37,12 @@ class Plan:
         return f"Training stage {stage + 1} of {count}" if count > 1 else "Training"
 
     def augmented(self, features: Floats, stage: int, rng: np.random.Generator) -> Floats:
-        """Samples are shuffled, so turning whole blocks turns each of them at random."""
+        """Changed in place. Samples are shuffled, so any block is a random choice of them."""
+        if self.recipe.brightness_jitter:
+            # Against uneven lighting. Half stay as they are, for tasks where brightness is all.
+            rows, changes = brightness_features(self.windows[stage])
+            offsets = rng.standard_normal(features[::2, :1].shape, np.float32)
+            features[::2, rows] += self.recipe.brightness_jitter * changes[:, None] * offsets
         if self.turned:
             symmetries = self.windows[stage].symmetries()
             for block in features:

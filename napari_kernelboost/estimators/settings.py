@@ -104,6 +104,10 @@ class Settings:
             multiples = tuple(factor * value for value in kernels.smoothness)
             kernels = replace(kernels, smoothness=multiples)
         n_trees = self.n_estimators or (n_later and recipe.context_trees) or boosting.n_trees
+        if boosting.n_tried and n_channels > 3:  # or the one channel that matters is rarely tried
+            more = min(n_channels / 3, 9) ** 0.5
+            counts = round(more * boosting.n_candidates), round(more * boosting.n_tried)
+            boosting = replace(boosting, n_candidates=counts[0], n_tried=counts[1])
         boosting = replace(
             boosting,
             n_trees=int(n_trees),

@@ -1,0 +1,89 @@
+"""Training on all of a set's labels, scored on its test images. One method a run."""
+
+import argparse
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import binary_erosion
+from skimage.filters import sato
+from tasks import read_folder
+
+from napari_kernelboost import KernelBoost
+from napari_kernelboost.estimators.metrics import Evaluation
+
+PEER_PIXELS = 200_000  # the forest's training set, drawn evenly from the labelled pixels
+RIDGE_SCALES = ((1, 2), (2, 3, 4), (4, 6, 8), (8, 12, 16))
+
+
+def evaluate(maps, truths) -> Evaluation:
+    evaluation = Evaluation([1, 2])
+    for probabilities, truth in zip(maps, truths, strict=True):
+        evaluation.add(probabilities, truth)
+    return evaluation
+
+
+class Ridges:
+    """Sato's tubeness for dark ridges, at the scales that do best on two training images."""
+
+    def fit(self, images, truths):
+        def precision(sigmas):
+            self.sigmas = sigmas
+            maps = map(self.predict_proba, images[:2])
+            return evaluate(maps, truths[:2]).scores()[1].average_precision
+
+        self.sigmas = max(RIDGE_SCALES, key=precision)
+        return self
+
+    def predict_proba(self, image):
+        grey = (image[..., 1] if image.ndim == 3 else image).astype(np.float32)
+        ridges = sato(grey / grey.std(), self.sigmas)
+        return np.stack([1 / (1 + ridges), ridges / (1 + ridges)])
+
+
+def fit(method: str, context_stages: int | None, images, truths):
+    if method == "ridges":
+        return Ridges().fit(images, truths)
+    if method == "recipe":
+        from peers import IlastikRecipe
+
+        rng, share = np.random.default_rng(0), PEER_PIXELS / sum(map(np.count_nonzero, truths))
+        return IlastikRecipe().fit(images, [t * (rng.random(t.shape) < share) for t in truths])
+    return KernelBoost(method, context_stages=context_stages).fit(images, truths)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("task", choices=("drive", "membranes", "neurons"))
+    parser.add_argument("method", choices=("paper", "thorough", "fast", "recipe", "ridges"))
+    parser.add_argument("--context-stages", type=int)
+    parser.add_argument("--curves", type=Path, help="a folder for plot_curves.py")
+    options = parser.parse_args()
+    images, truths, test_images, test_truths = (
+        list(read_folder(options.data / options.task / part / kind).values())
+        for part in ("train", "test")
+        for kind in ("images", "truth")
+    )
+    start, start_cpu = time.perf_counter(), time.process_time()
+    model = fit(options.method, options.context_stages, images, truths)
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
+    maps = [model.predict_proba(image) for image in test_images]
+
+    name = options.method + (" with Auto-Context" if options.context_stages else "")
+    evaluation = evaluate(maps, test_truths)
+    whole = evaluation.scores()[1]
+    line = f"{options.task}, {name}: AP {whole.average_precision:.3f}, F1 {whole.best_f1:.4f}"
+    if options.task == "drive":
+        eroded = [truth * binary_erosion(truth > 0, iterations=20) for truth in test_truths]
+        line += f", eroded F1 {evaluate(maps, eroded).scores()[1].best_f1:.4f}"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{line}; trained in {seconds:.0f} s ({cpu_seconds:.0f} s of CPU); peak {peak:.1f} GB")
+    if options.curves:
+        options.curves.mkdir(exist_ok=True, parents=True)
+        np.save(options.curves / f"{options.task},{name}.npy", evaluation.curve(2)[:2])
+
+
+if __name__ == "__main__":
+    main()

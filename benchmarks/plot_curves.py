@@ -1,0 +1,28 @@
+"""Draw the precision-recall curves that full_labels.py saved, as in the paper's Fig. 2."""
+
+import argparse
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+TASKS = ("drive", "membranes", "neurons")
+METHODS = ("thorough", "paper with Auto-Context", "paper", "recipe", "ridges")
+LEGENDS = {"recipe": "ilastik's recipe", "ridges": "ridge filter"}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("curves", type=Path)
+parser.add_argument("picture", type=Path)
+options = parser.parse_args()
+
+figure, panels = plt.subplots(1, len(TASKS), figsize=(11, 3.8), sharey=True, layout="constrained")
+for task, panel in zip(TASKS, panels, strict=True):
+    for number, method in enumerate(METHODS):
+        for path in options.curves.glob(f"{task},{method}.npy"):
+            precision, recall = np.load(path)
+            panel.plot(recall, precision, f"C{number}", label=LEGENDS.get(method, method))
+    panel.set(title=task, xlabel="Recall", xlim=(0, 1), ylim=(0, 1.01))
+    panel.grid(alpha=0.3)
+panels[0].set(ylabel="Precision")
+panels[0].legend(loc="lower left")
+figure.savefig(options.picture, dpi=90)

@@ -1,0 +1,77 @@
+"""Training on strokes: few pixels, painted where the user chose."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_kernelboost.engine.loops.records import Integers
+from napari_kernelboost.engine.stage import Stage
+from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.estimators.cache import SampleCache
+from napari_kernelboost.estimators.learner import Learner
+from napari_kernelboost.estimators.painted import N_FOLDS, Points, assign_folds
+from napari_kernelboost.estimators.plan import Plan
+from napari_kernelboost.estimators.sites import Readings, Sites
+from napari_kernelboost.images.frames import sample_boxes
+from napari_kernelboost.images.scenes import Scene
+
+_MOST_SAMPLED_FRAMES = 8
+_ROBERTS_STEPS = (0, 0.7548776662, 0.5698402910)  # cover a square more evenly than chance does
+
+
+def _unpainted_points(scenes: Sequence[Scene], count: int) -> tuple[Integers, Integers]:
+    """Frames and positions spread over the images. They depend on nothing but the shapes."""
+    n_frames = min(len(scenes), _MOST_SAMPLED_FRAMES)
+    frames, positions = np.linspace(0, len(scenes) - 1, n_frames).astype(np.int64), []
+    each = min(count // n_frames, max(int(np.prod(scene.shape)) for scene in scenes))
+    places = (0.5 + np.arange(each)[:, None] * _ROBERTS_STEPS) % 1
+    for frame in frames:
+        boxes = [[(s.start, s.stop) for s in box] for box in sample_boxes(scenes[frame].shape)]
+        low, high = np.moveaxis(np.array(boxes)[np.arange(each) * len(boxes) // each], 2, 0)
+        positions.append(low + (places * (high - low)).astype(np.int64))
+    return np.repeat(frames, each), np.concatenate(positions)
+
+
+def train_on_strokes(
+    scenes: Sequence[Scene],
+    points: Points,
+    plan: Plan,
+    rng: np.random.Generator,
+    team: Team,
+    monitor: Monitor,
+    cache: SampleCache,
+) -> list[Stage]:
+    """A stage is nearly perfect on its own strokes, and the next would trust it blindly.
+
+    So each point's context comes from a twin of that stage that never saw the point's fold.
+    """
+    frames, positions = _unpainted_points(scenes, min(plan.recipe.n_unpainted, plan.n_samples))
+    frames, positions = np.append(points.frames, frames), np.vstack([points.positions, positions])
+    sites = Sites(scenes, frames, positions, plan.windows[0], team, cache)
+    every, painted = np.arange(len(frames)), np.arange(len(points.labels))
+    n_later = len(plan.windows) - 1
+    step = monitor.part(1 / (1 + (1 + N_FOLDS) * n_later), plan.message(0))
+    readings = sites.read(plan.windows[0], every, sites.no_context, step.part(0.1))
+    learner = Learner(plan, 0, readings, points, rng, team)
+    stages = [learner.fit(painted, step.part(0.9))]
+    if not n_later:
+        return stages
+
+    folds = np.append(assign_folds(points, rng), every[len(painted) :] % N_FOLDS)
+    contexts = [sites.no_context] * N_FOLDS
+    for number in range(1, n_later + 1):
+        readings, step = Readings([], every[:0]), step.part(1, plan.message(number))
+        for fold in range(N_FOLDS):
+            if monitor.stopped():
+                return stages
+            others = painted[folds[painted] != fold]
+            twin = learner.fit(others if len(others) else painted, step.part(0.5))
+            halo, own = plan.halo_after(number - 1), every[folds == fold]
+            contexts[fold] = sites.score(twin, contexts[fold], halo, step.part(0.3))
+            readings += sites.read(plan.windows[number], own, contexts[fold], step.part(0.2))
+        learner = replace(learner, stage=number, readings=readings)
+        stage = learner.fit(painted, step)
+        if not monitor.stopped():  # else it is unfinished, and the stage before is better
+            stages.append(stage)
+    return stages

@@ -1,0 +1,118 @@
+"""One stage from strokes: learning from its own guesses too, then making corrections stick."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_kernelboost.engine.boosting import Ensemble, boost
+from napari_kernelboost.engine.forest import probabilities, with_class_zero
+from napari_kernelboost.engine.loops.lanes import LANES
+from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
+from napari_kernelboost.engine.samples import Samples, shuffled
+from napari_kernelboost.engine.stage import Stage
+from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.windows import Windows
+from napari_kernelboost.estimators.painted import Points
+from napari_kernelboost.estimators.plan import Plan
+from napari_kernelboost.estimators.sites import Readings
+
+# People paint rare classes far more than they occur. Moving all the way to the image's own mix
+# of classes would be unsteady.
+_TOWARDS_MIX = 0.35
+_GUESS_TOWARDS_MIX = 0.25  # on top of that: a doubtful pixel is rather of a common class
+_GUESS_NOISE = 0.2  # in log odds; without it, a slight lean would feed itself
+_GUESS_WEIGHT = 0.5
+_MOST_REPAIRS = 4
+_MISSES_ALLOWED, _MISSES_ALLOWED_IN_A_STROKE = 0.008, 0.1
+_MISSES_SHARE, _HEAVIEST_MISS = 0.03, 16.0  # of all weight, in a repair; and of one sample
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """The first of the points that were read are `painted`, and the rest unpainted."""
+
+    plan: Plan
+    stage: int
+    readings: Readings
+    painted: Points
+    rng: np.random.Generator
+    team: Team
+
+    def fit(self, chosen: Integers, monitor: Monitor) -> Stage:
+        """Learn from the chosen painted points.
+
+        Strokes miss much of what an image holds. So each pass labels the unpainted points for
+        the next, which shows it the rest and moves its boundaries to where few pixels lie.
+        """
+        plan, recipe = self.plan, self.plan.recipe
+        unpainted = np.arange(len(self.painted.labels), len(self.readings.points))
+        whole_blocks = np.resize(unpainted, -(-len(unpainted) // LANES) * LANES)
+        pool = self.readings.blocks(whole_blocks, self.team)
+        n_trees = recipe.boosting.n_trees
+        passes = [*(max(round(share * n_trees), 1) for share in recipe.teachers), n_trees]
+        points, labels = chosen, self.painted.labels[chosen]
+        for number, count in enumerate(passes):
+            part = monitor.part(count / sum(passes))
+            grown = self._boost(points, labels, count, part)
+            if number and 2 * len(grown) < count:  # stopped early: the pass before is better
+                break
+            ensemble, scores = grown, self._scores(grown, pool)[:, : len(unpainted)]
+            mix = np.log(probabilities(scores).mean(1) + 1e-4)
+            shift = mix - np.log(np.bincount(labels, self._weights(points), plan.n_classes) + 1)
+            baseline = (_TOWARDS_MIX * (shift[1:] - shift[0])).astype(np.float32)
+            odds = with_class_zero(scores + baseline[:, None]) + _GUESS_TOWARDS_MIX * mix[:, None]
+            guesses = (odds + _GUESS_NOISE * self.rng.gumbel(size=odds.shape)).argmax(0)
+            points = np.append(chosen, unpainted)
+            labels = np.append(self.painted.labels[chosen], guesses)
+            if monitor.stopped():
+                break
+        else:
+            ensemble = self._repaired(ensemble, baseline, shuffled(points, self.rng), monitor)
+        carry = recipe.carry if self.stage else 0.0
+        stage = Stage.of(replace(ensemble, forest=ensemble.forest.scaled(1 - carry)), self._windows)
+        return replace(stage, baseline=baseline * np.float32(1 - carry), carry=carry)
+
+    @property
+    def _windows(self) -> Windows:
+        return self.plan.windows[self.stage]
+
+    def _scores(self, ensemble: Ensemble, features: Floats) -> Floats:
+        return ensemble.scores(features, self._windows, self.team)
+
+    def _weights(self, points: Integers) -> Doubles:
+        return np.where(points < len(self.painted.labels), 1.0, _GUESS_WEIGHT)
+
+    def _boost(self, points: Integers, labels: Integers, count: int, monitor: Monitor) -> Ensemble:
+        plan, order = self.plan, shuffled(np.arange(len(points)), self.rng)
+        features = self.readings.blocks(points[order], self.team)
+        features = plan.augmented(features, self.stage, self.rng)
+        samples = Samples.of(features, labels[order], plan.n_classes, self._weights(points[order]))
+        settings = replace(plan.recipe.boosting, n_trees=count)
+        return boost(samples, self._windows, settings, self.rng, self.team, monitor)
+
+    def _repaired(
+        self, ensemble: Ensemble, baseline: Floats, points: Integers, monitor: Monitor
+    ) -> Ensemble:
+        """Add a few trees until every stroke comes out as it was painted."""
+        settings = self.plan.recipe.repair
+        if settings is None or len(ensemble) < settings.n_trees:
+            return ensemble
+        features = self.readings.blocks(points, self.team)
+        scores = self._scores(ensemble, features) + baseline[:, None]
+        # Unpainted points keep the class that they have, and so hold the rest of the result still.
+        labels, is_painted = with_class_zero(scores).argmax(0), points < len(self.painted.labels)
+        labels[is_painted] = self.painted.labels[points[is_painted]]
+        pieces = self.painted.pieces[points[is_painted]]
+        allowed, parts = _MISSES_ALLOWED_IN_A_STROKE * np.bincount(pieces) + 1, [ensemble]
+        for _ in range(_MOST_REPAIRS):
+            missed = (with_class_zero(scores).argmax(0) != labels) & is_painted
+            spoilt = np.any(np.bincount(pieces, missed[is_painted]) > allowed)
+            if not spoilt and missed.sum() <= _MISSES_ALLOWED * len(pieces):
+                break
+            weights = self._weights(points)
+            weights[missed] = np.clip(_MISSES_SHARE * len(points) / missed.sum(), 1, _HEAVIEST_MISS)
+            samples = Samples.of(features, labels, self.plan.n_classes, weights, scores)
+            grown = boost(samples, self._windows, settings, self.rng, self.team, monitor.part(0))
+            scores += self._scores(grown, features)
+            parts.append(grown)
+        return Ensemble.joined(parts)

@@ -1,0 +1,113 @@
+"""The three presets. They differ in settings, not in code."""
+
+from dataclasses import dataclass, replace
+
+from napari_kernelboost.engine.boosting import Boosting
+from napari_kernelboost.engine.candidates import KernelRule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How each stage is trained."""
+
+    boosting: Boosting
+    n_samples: int  # painted pixels, at most
+    n_unpainted: int = 3072  # pixels that show the image's own mix of classes
+    teachers: tuple[float, ...] = ()  # earlier passes that label those, as shares of the trees
+    repair: Boosting | None = None  # run until the strokes come out as painted
+    brightness_jitter: float = 0.0  # in standard deviations of the image
+    redraws: tuple[float, ...] | None = None  # full labels: after these shares of the trees
+    carry: float = 0.0  # the earlier stage's share in an Auto-Context stage's score
+    context_trees: int | None = None  # a stage's trees when there is Auto-Context
+
+
+@dataclass(frozen=True)
+class Preset:
+    strokes: Recipe
+    full_labels: Recipe
+    context_stages: int = 0
+    rotation_invariant: bool = True
+    dense_kernels: bool = False  # on the image itself, not on a pyramid of planes
+
+
+_SMALL_KERNELS = KernelRule((0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0), ridge=0.5, zero_mean=0.35)
+_BAGGED = Boosting(
+    n_trees=200,
+    kernels=replace(_SMALL_KERNELS, jitter=0.1),
+    depth=6,
+    oblivious=True,
+    rate=0.12,
+    l2=1.0,
+    n_bags=4,
+    trees_per_round=10,
+    n_candidates=32,
+    n_tried=8,
+    n_thresholds=8,
+    fit_samples=512,
+    tree_samples=1024,
+)
+_REPAIR = replace(
+    _BAGGED,
+    n_trees=10,
+    kernels=_SMALL_KERNELS,
+    rate=0.3,
+    l2=0.3,
+    n_bags=2,
+    n_tried=16,
+    n_thresholds=16,
+    fit_samples=2048,
+    tree_samples=2048,
+)
+_FAST = Recipe(
+    _BAGGED, n_samples=8192, teachers=(0.2, 0.4), repair=_REPAIR, brightness_jitter=0.45, carry=0.5
+)
+_THOROUGH_STROKES = replace(
+    _FAST,
+    boosting=replace(_BAGGED, n_trees=960, n_bags=16, n_tried=10),
+    n_samples=32_768,
+    teachers=(0.25, 0.25),
+)
+_THOROUGH_FULL = Recipe(
+    Boosting(
+        n_trees=700,
+        kernels=_SMALL_KERNELS,
+        depth=7,
+        oblivious=True,
+        rate=0.06,
+        l2=10.0,
+        trees_per_round=5,
+        n_candidates=48,
+        n_tried=24,
+        n_thresholds=32,
+        fit_samples=16_384,
+        split_samples=200_000,
+        tree_samples=49_152,
+    ),
+    n_samples=200_000,
+    redraws=(0.1, 0.45),
+)
+
+PAPER_SMOOTHNESS = 0.3  # the smallest lambda, and its multiples
+PAPER_MULTIPLES = (1, 3, 10, 30)
+PAPER_SIDES = tuple(range(1, 20))
+_PAPER = Recipe(
+    Boosting(
+        n_trees=2000,
+        kernels=KernelRule(tuple(PAPER_SMOOTHNESS * multiple for multiple in PAPER_MULTIPLES)),
+        l2=1.0,
+        line_search=True,
+    ),
+    n_samples=100_000,
+    context_trees=500,
+)
+
+PRESETS = {
+    "fast": Preset(_FAST, replace(_FAST, teachers=())),
+    "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL, context_stages=3),
+    "paper": Preset(
+        replace(_PAPER, carry=0.5),
+        replace(_PAPER, redraws=(0.05, 0.2, 0.5)),
+        rotation_invariant=False,
+        dense_kernels=True,
+    ),
+}
