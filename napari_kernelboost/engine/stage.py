@@ -1,5 +1,6 @@
 """A fitted classifier, and the one predictor that serves every preset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +11,15 @@ from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.boosting import Ensemble
 from napari_kernelboost.engine.forest import Forest
 from napari_kernelboost.engine.loops.lanes import LANES
-from napari_kernelboost.engine.loops.records import SUM, Filters, Floats, Graph, Integers, Trees
+from napari_kernelboost.engine.loops.records import (
+    SUM,
+    Bytes,
+    Filters,
+    Floats,
+    Graph,
+    Integers,
+    Trees,
+)
 from napari_kernelboost.engine.loops.sweep import score_rows
 from napari_kernelboost.engine.planes import Planes
 from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, within
@@ -81,14 +90,25 @@ class Stage:
 
     def score_tile(self, volume: Volume, box: Box, monitor: Monitor) -> Floats:
         """The baseline plus the trees, (outputs, *box). No value depends on the box."""
+        tile, scores, _ = self._sweep(volume, box, monitor)
+        return scores[(slice(None), *within(box, tile))] + self.baseline[:, None, None, None]
+
+    def bins_at(self, volume: Volume, point: Sequence[int]) -> Bytes:
+        """Each kernel's bin at one (z, y, x) pixel, exactly as the trees see it there."""
+        tile, _, bins = self._sweep(volume, tuple(slice(at, at + 1) for at in point), Monitor())
+        return bins.reshape(-1, LANES)[:, point[2] - tile[2].start]
+
+    def _sweep(self, volume: Volume, box: Box, monitor: Monitor) -> tuple[Box, Floats, Bytes]:
+        """A tile around the box, the sum of the trees there, and the bins of its last pixels."""
         program, count = self._program, len(self.biases)
         sweep = Sweep.over(volume, box, program.needs)
         depth, height, width = box_shape(sweep.tile)
         scores = np.empty((len(self.baseline), depth, height, width), np.float32)
+        bins = np.empty(count * LANES, np.uint8)
         scratch = (
             np.empty(len(program.kernels.planes), np.int64),
             np.empty(count, np.int64),
-            np.empty(count * LANES, np.uint8),
+            bins,
             np.empty(len(self.forest.scales) * LANES, np.uint8),
         )
         step = max(int(_TAPS_BETWEEN_CHECKS / (len(self.kernels.planes) * depth * width)), 1)
@@ -100,4 +120,4 @@ class Stage:
             score_rows(graph, sweep.rings, sweep.source, rows, tests, trees, scratch, scores)
             done = last
             monitor.advance((last - first) / box_shape(box)[1])
-        return scores[(slice(None), *within(box, sweep.tile))] + self.baseline[:, None, None, None]
+        return sweep.tile, scores, bins

@@ -9,6 +9,9 @@ from napari_kernelboost.engine.threads import Question
 from napari_kernelboost.images.axes import check_axes, infer_axes, label_shape
 from napari_kernelboost.images.scenes import Spacing, as_image, check_spacing, count_channels
 from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.limits import MAX_CLASSES
+
+_GLANCE = 4096  # painted pixels
 
 
 class Example(NamedTuple):
@@ -56,4 +59,10 @@ def _example(
         )
     sizes = check_spacing(spacing, axes)
     strokes = labels if isinstance(labels, Strokes) else Strokes.from_array(labels, cancel)
+    # A glance is enough to refuse an image given as labels, whose runs would fill the memory.
+    if len(np.unique(strokes.values[:: len(strokes.values) // _GLANCE + 1])) > MAX_CLASSES:
+        raise ValueError(
+            f"The labels hold too many classes; the limit is {MAX_CLASSES}. Give each kind of "
+            "structure one label, not each object."
+        )
     return Example(image, strokes, axes, sizes)

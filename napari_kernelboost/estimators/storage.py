@@ -1,6 +1,7 @@
 """A trained KernelBoost as the header and arrays of a .kboost file."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -82,6 +83,14 @@ def _texts(fields: Header) -> tuple[dict[int, str], dict[int, str]]:
     return names, colors
 
 
+def checked_statistics(
+    arrays: Mapping[str, NDArray[Any]], name: str, n_channels: int
+) -> Statistics:
+    stored = Statistics(*checked(arrays, name, np.float64, len(Statistics._fields), n_channels))
+    require((stored.spread >= 0) & (stored.clarity >= 0), "its statistics are negative")
+    return stored
+
+
 def _optics(fields: Header, arrays: Arrays) -> Optics:
     n_channels, axes = fields["n_channels"], check_axes(fields["axes"], range(len(fields["axes"])))
     most_channels = limits.MAX_CHANNELS if "C" in axes else 1
@@ -89,8 +98,7 @@ def _optics(fields: Header, arrays: Arrays) -> Optics:
     reading = Settings(channels=fields["channels"], structure_scale=fields["structure_scale"])
     channels, spacing = reading.chosen_channels(n_channels), fields["spacing"]
     n_read = len(channels or range(n_channels))
-    reference = Statistics(*checked(arrays, "model/reference", np.float64, 3, n_read))
-    require(np.array(reference[1:]) >= 0, "its statistics are negative")
+    reference = checked_statistics(arrays, "model/reference", n_read)
     spacing = check_spacing(spacing, "ZYX" if spacing and len(spacing) == 3 else "YX")
     scale, in_depth = float(reading.structure_scale), bool(fields["in_depth"])
     return Optics(axes, spacing, n_channels, channels, reference, scale, in_depth)

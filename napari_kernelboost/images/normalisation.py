@@ -1,8 +1,8 @@
 """One rule that brings every image to the brightness and contrast of those that were painted.
 
-Each channel is standardised, so that a brighter or darker copy gives the same result. A channel
-that holds little but noise is not: stretching it would turn the noise into objects, so it is
-scaled like the painted images instead.
+Each channel is standardised, so that a brighter or darker copy gives the same result. That goes
+wrong where the content differs and not the light: it stretches the noise of an empty field into
+objects, and dims the objects of a crowded one. Those are scaled like the painted images instead.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ _CLIPPED_SHARE = 0.001  # at each end, so that hot pixels count for nothing
 _HOT_PIXELS = 3  # so few samples on a blank background are no objects
 _CLEAREST = 30.0  # more structure than this for its noise makes an image no less empty
 _FULL, _EMPTY = 0.4, 0.2  # clarity, relative to the painted images'
+_CROWDED = (0.6, 0.9)  # how much further the mean has moved than the extremes, in spreads
+_RELIT = (0.5, 0.8)  # how far the extremes have moved
 _LARGEST_VALUE = 1e4  # in standard deviations; keeps every sum finite
 
 
@@ -27,6 +29,14 @@ class Statistics(NamedTuple):
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]  # 0 for a constant channel
     clarity: NDArray[np.float64]  # the spread of the structure over that of the noise
+    low: NDArray[np.float64]
+    median: NDArray[np.float64]  # mostly the background
+    high: NDArray[np.float64]
+
+    @property
+    def noise(self) -> NDArray[np.float64]:
+        noise: NDArray[np.float64] = self.spread / np.hypot(self.clarity, 1)
+        return noise
 
 
 def measure(frame: Frame) -> Statistics:
@@ -50,23 +60,24 @@ def _is_known(pixels: NDArray[Any]) -> NDArray[np.bool_]:
     return known
 
 
-def _measure_channel(pixels: NDArray[Any], neighbours: NDArray[Any]) -> tuple[float, float, float]:
+def _measure_channel(pixels: NDArray[Any], neighbours: NDArray[Any]) -> tuple[float, ...]:
     known = _is_known(pixels) & _is_known(neighbours)
     pixels, neighbours = pixels[known].astype(np.float64), neighbours[known].astype(np.float64)
     if not pixels.size:
-        return 0.0, 0.0, 0.0
+        return (0.0,) * len(Statistics._fields)
     ordered, cut = np.sort(pixels), int(np.ceil(_CLIPPED_SHARE * (pixels.size - 1)))
     low, high = ordered[cut], ordered[-1 - cut]
     if low >= high:  # a blank background, with perhaps a few small objects
         cut = min(_HOT_PIXELS, pixels.size // 100)
         low, high = ordered[cut], ordered[-1 - cut]
     if low == high:
-        return low, 0.0, 0.0
+        return low, 0.0, 0.0, low, low, low
     pixels, neighbours = (np.clip([pixels, neighbours], low, high) - low) / (high - low)
     spread = pixels.std()
     noise = np.abs(pixels - neighbours).mean() * np.sqrt(np.pi) / 2  # as if it were Gaussian
     clarity = np.sqrt(max(spread**2 - noise**2, 0)) / max(noise, spread / _CLEAREST)
-    return low + pixels.mean() * (high - low), spread * (high - low), clarity
+    centre, median = low + pixels.mean() * (high - low), ordered[len(ordered) // 2]
+    return centre, spread * (high - low), clarity, low, median, high
 
 
 def clearest(measured: Sequence[Statistics]) -> Statistics:
@@ -76,18 +87,43 @@ def clearest(measured: Sequence[Statistics]) -> Statistics:
     return Statistics(*table[best, :, np.arange(len(best))].T)
 
 
+def _exposed_like(own: Statistics, reference: Statistics) -> Statistics:
+    """The reference times the gain that background and noise agree on. Content moves either."""
+    ratios = np.array([own.median / reference.median, own.noise / reference.noise])
+    ratios[~np.isfinite(ratios) | (ratios <= 0)] = 1
+    gain = np.clip(1, ratios.min(0), ratios.max(0))
+    return Statistics(*(gain * np.array(reference)))._replace(clarity=reference.clarity)
+
+
+def _emptiness(own: Statistics, painted: Statistics) -> Any:
+    """From 0 to 1. A reference that is mostly noise itself says nothing about what is empty."""
+    doubtful = (own.spread < painted.spread) & ((painted.clarity > 1) | (own.spread == 0))
+    clarity = own.clarity / np.maximum(painted.clarity, 1e-9)
+    return np.interp(clarity, (_EMPTY, _FULL), (1, 0)) * doubtful
+
+
+def _crowding(own: Statistics, painted: Statistics) -> Any:
+    """From 0 to 1. Light moves the extremes with the mean; another mix of classes does not."""
+    moved = Statistics(*np.abs(np.subtract(own, painted)) / painted.spread)
+    extremes = np.maximum(moved.low, moved.high)
+    crowded = np.interp(moved.centre - extremes, _CROWDED, (0, 1))
+    return crowded * np.interp(extremes, _RELIT, (1, 0))
+
+
 class Normalisation(NamedTuple):
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
 
     @classmethod
     def of(cls, own: Statistics, reference: Statistics) -> "Normalisation":
-        clarity = own.clarity / np.maximum(reference.clarity, 1e-9)
-        # A reference that is mostly noise itself says nothing about what is empty.
-        doubtful = (own.spread < reference.spread) & ((reference.clarity > 1) | (own.spread == 0))
-        empty = np.interp(clarity, (_EMPTY, _FULL), (1, 0)) * doubtful
-        centre = own.centre + empty * (reference.centre - own.centre)
-        spread = own.spread + empty * (reference.spread - own.spread)
+        with np.errstate(all="ignore"):  # a constant channel divides by 0
+            painted = _exposed_like(own, reference)
+            share = np.fmax(_emptiness(own, painted), _crowding(own, painted))
+            # A level that the painted images never reach is a background with another offset.
+            is_foreign = (own.median < painted.low) | (own.median > painted.high)
+            level = painted.centre + np.where(is_foreign, own.median - painted.median, 0)
+            centre = np.where(share, (1 - share) * own.centre + share * level, own.centre)
+            spread = np.where(share, (1 - share) * own.spread + share * painted.spread, own.spread)
         return cls(centre, np.where(spread > 0, spread, np.maximum(np.abs(centre), 1)))
 
     def apply(self, block: NDArray[Any]) -> NDArray[np.float32]:

@@ -82,6 +82,19 @@ def test_every_edge_scores_alone_as_in_the_whole(rng, layout):
         assert_array_equal(fitted.score_tile(volume, box, Monitor()), expected[:, *box])
 
 
+@given(rngs, flat)
+def test_the_bins_of_a_pixel_give_its_score(rng, layout):
+    shape, n_levels = layout
+    fitted, volume = (
+        twins.random_stage(rng, n_levels=n_levels),
+        ArrayVolume(rng.normal(size=(2, *shape))),
+    )
+    point = rng.integers(shape).tolist()
+    walked = twins.forest_scores(fitted.bins_at(volume, point)[:, None], fitted.forest)[:, 0]
+    expected = fitted.score_tile(volume, whole(shape), Monitor())[:, *point]
+    assert_allclose(walked + fitted.baseline, expected, atol=1e-5)
+
+
 def test_the_pyramid_matches_its_twin():
     windows, rng = pyramid_windows(Pyramid(1)), np.random.default_rng(0)
     readers = filters.take(windows.features, np.arange(1, windows.n_features, 3))

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 from napari_kernelboost import KernelBoost, limits
 
@@ -94,6 +95,18 @@ def test_a_brighter_or_darker_copy_gives_the_same_result(model, blobs, gain, off
 def test_an_empty_field_holds_no_objects(model, level, noise):
     empty = np.random.default_rng(0).normal(level, noise, (100, 100))
     assert np.mean(model.predict(empty) == 2) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("covered", "gain"), [(0.01, 0.25), (0.01, 1), (0.01, 3), (0.1, 1), (0.8, 1), (0.9, 1)]
+)
+def test_sparse_and_crowded_fields_are_segmented(model, covered, gain):
+    rng = np.random.default_rng(1)
+    field = ndimage.gaussian_filter(rng.normal(size=(120, 120)), 3)
+    inside = field > np.quantile(field, 1 - covered)
+    found = model.predict(gain * rng.normal(80 + 80 * inside, 15)) == 2
+    assert np.mean(found == inside) > 0.93
+    assert found[inside].mean() > 0.5
 
 
 def test_a_hot_pixel_changes_nothing_far_from_it(model, blobs):

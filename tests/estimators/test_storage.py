@@ -114,6 +114,7 @@ def test_any_change_to_the_header_is_refused_or_harmless(archive):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_damaged_classes_and_statistics_are_refused(archive):
     header, arrays = archive
+    ones = np.ones_like(arrays["model/reference"])
     wrong = {
         "model/classes": [
             [3, 8],
@@ -124,11 +125,11 @@ def test_damaged_classes_and_statistics_are_refused(archive):
             [[3, 8, 9]],
             [*"abc"],
         ],
-        "model/reference": [np.ones((3, 3)), np.full((3, 2), np.nan), -np.ones((3, 2))],
+        "model/reference": [ones[1:], ones[:, 1:], np.nan * ones, -ones],
     }
     for name, values in wrong.items():
         assert all(is_refused(header, arrays | {name: np.array(value)}) for value in values)
     for name in arrays:
         assert is_refused(header, {key: arrays[key] for key in arrays if key != name})
     for extreme in (1e-320, 1e308):
-        is_refused(header, arrays | {"model/reference": np.full((3, 2), extreme)})
+        is_refused(header, arrays | {"model/reference": extreme * ones})

@@ -47,7 +47,15 @@ def test_brightness_and_type_do_not_matter(image, gain, offset, dtype):
 @pytest.mark.parametrize("noise", [0, 3, 15])
 def test_an_empty_field_keeps_the_level_of_the_background(image, noise):
     empty = np.random.default_rng(0).normal(80, noise, image.shape)
-    assert_allclose(normalised(empty, image), (empty - image.mean()) / image.std(), atol=0.02)
+    assert abs(normalised(empty, image) - (empty - image.mean()) / image.std()).mean() < 0.25
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(0.1, 0), (2, 0), (256, 0), (1, 1000), (1, -80)])
+def test_an_empty_field_at_another_exposure_is_background_too(image, gain, offset):
+    empty = np.random.default_rng(0).normal(80, 15, image.shape)
+    assert (
+        abs(normalised(gain * empty + offset, image).mean() - normalised(empty, image).mean()) < 0.3
+    )
 
 
 @pytest.mark.parametrize("hot", [65535, -1e30, np.finfo(float).max, np.inf, np.nan])

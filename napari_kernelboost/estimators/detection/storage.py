@@ -16,9 +16,9 @@ from napari_kernelboost.estimators.detection.cells import (
 )
 from napari_kernelboost.estimators.detection.examples import MOST_CHANNELS
 from napari_kernelboost.estimators.detection.model import DetectorModel
+from napari_kernelboost.estimators.storage import checked_statistics
 from napari_kernelboost.images.archive import read_archive, write_archive
 from napari_kernelboost.images.atomic import PathLike
-from napari_kernelboost.images.normalisation import Statistics
 
 SETTINGS = ("planes", "random_state", "symmetry", "n_estimators", "smoothness")  # not the threads
 _PREFIX = "detector/"
@@ -71,7 +71,7 @@ def _model(fields: dict[str, Any], arrays: dict[str, Any]) -> DetectorModel:
     require(stage.needs.halo <= reach, "its kernels lie outside its window")
     scales = checked(arrays, "scales", np.float64, None)
     require(len(scales) and np.all((scales >= 0.1) & (scales <= 10)), "its scales are out of range")
-    reference = Statistics(*checked(arrays, "reference", np.float64, 3, len(pixels)))
+    reference = checked_statistics(arrays, "reference", len(pixels))
     mean_planes = checked(arrays, "mean_planes", np.float32, n_planes, *window.outer)
     return DetectorModel(
         stage, planes, window, reference, tuple(scales.tolist()), pixels, mean_planes
