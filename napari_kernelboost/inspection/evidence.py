@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.engine.forest import against_the_rest, probabilities
-from napari_kernelboost.engine.locations import spread_votes
-from napari_kernelboost.engine.loops.records import Bytes, Doubles, Floats, Integers
-from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.sweep import Box, Volume, box_shape, grown, read_points, within
+from napari_kernelboost.engine.locations import total_votes
+from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
+from napari_kernelboost.engine.sweep import Box, Volume, box_shape, grown, placed
 from napari_kernelboost.engine.threads import Monitor, Question, Team
 from napari_kernelboost.estimators.locations import at_image_scale
 from napari_kernelboost.estimators.prediction import Prediction
@@ -30,8 +29,7 @@ from napari_kernelboost.inspection.catalogue import Catalogue, Filter, FilterLis
 from napari_kernelboost.inspection.directions import turned_to
 from napari_kernelboost.inspection.responses import respond
 
-_SMALLEST_PATCH, _PATCH_DETAILS = 10, 4  # radii: in pixels, and in sizes of the filter's detail
-_ROOMY = 8  # radii: an image this wide can spare its rim
+_SMALLEST_PATCH, _PATCH_DETAILS = 10, 3  # radii: in pixels, and in sizes of the filter's detail
 _PART = (32, 2304, 2304)  # worked through one by one, so that memory follows only the result
 
 
@@ -136,7 +134,7 @@ class Evidence:
         with Team.of(self.prediction.n_jobs) as team:
             earlier = self._earlier(volume, number, box, team, monitor)
         volume, place = with_context(volume, earlier), [side.start for side in box]
-        leaves = paths.leaves(_bins_at(own, volume, place))
+        leaves = paths.leaves(own.bins_at(volume, place))
         carried = (
             np.zeros_like(own.baseline) if earlier is None else own.carry * earlier[box].ravel()
         )
@@ -145,7 +143,7 @@ class Evidence:
         chosen = int(chances.argmax()) if label is None else self._model.class_number(label)
         met, contributions = paths.contributions(leaves, chosen)
         order = met[np.argsort(-np.abs(contributions[met]), kind="stable")]
-        votes = spread_votes(turned_to(own, volume, place), contributions).sum(0)
+        votes = total_votes(turned_to(own, volume, place), contributions)
         head_start = against_the_rest(carried)[chosen]
         return Explanation(
             position=tuple(map(int, position)),
@@ -180,7 +178,7 @@ class Evidence:
                     return score(with_context(volume, earlier), box, team)
 
                 for part in tiles(frame.shape, _PART):
-                    box = within(part, tuple(slice(-side.start, 0) for side in whole))
+                    box = placed(part, tuple(whole))
                     frame[part] = resample(read, scene.shape, [1 / f for f in scene.factors], box)[
                         0
                     ]
@@ -216,11 +214,6 @@ class Evidence:
         return tuple(sides.get(axis, slice(0, 1)) for axis in "TZYX")
 
 
-def _bins_at(stage: Stage, volume: Volume, point: list[int]) -> Bytes:
-    responses = read_points(volume, stage.planes.graph, stage.kernels, np.array([point]))[0]
-    return np.clip(responses + stage.biases, 0, 255).astype(np.uint8)
-
-
 def _holds(outer: Box, box: Box) -> bool:
     return all(o.start <= s.start and s.stop <= o.stop for o, s in zip(outer, box, strict=True))
 
@@ -229,9 +222,8 @@ def _peaks(values: Floats, radii: Integers, count: int) -> Integers:
     """The highest places, each further than `radii` from those before it."""
     left, peaks = values.copy(), list[Integers]()
     for axis in (-2, -1):  # a border's mirror image makes structures that are not there
-        if left.shape[axis] > _ROOMY * radii[axis]:
-            rim = left.swapaxes(0, axis)
-            rim[: radii[axis]] = rim[-radii[axis] :] = -np.inf
+        lines, rim = left.swapaxes(0, axis), min(radii[axis], left.shape[axis] // 4)
+        lines[:rim] = lines[len(lines) - rim :] = -np.inf
     rows = left.max(-1, initial=-np.inf)  # so that each peak costs a row, not the whole
     while len(peaks) < count and rows.max(initial=-np.inf) > -np.inf:
         row = np.unravel_index(rows.argmax(), rows.shape)

@@ -125,7 +125,7 @@ class Inspector:
         for level in range(forest.depth):
             own = test_of(level, nodes[:1] if forest.oblivious else nodes, forest.oblivious)
             levels.append([tests[test] for test in own])
-            nodes = (nodes[:, None] + [0, 1 << level]).ravel()
+            nodes = np.stack([nodes, nodes | 1 << level], axis=1).ravel()
         leaves = against_the_rest(forest.leaves[number] * forest.scales[number])[chosen]
         return Tree(number, filter.label, levels, leaves[nodes], forest.shares[number, nodes])
 

@@ -38,7 +38,7 @@ class Paths:
         passed = np.arange(n_leaves) >> np.arange(depth)[:, None] & 1
         shares = self.stage.forest.shares[:, None] * passed
         gains = [self._by_kernel(self.kernels, changes * shares) for changes in self.changes]
-        return np.argmax(gains, axis=0)
+        return np.asarray(np.argmax(gains, axis=0))
 
     def leaves(self, bins: Bytes) -> Integers:
         """The leaf of each tree for a pixel at which the kernels have these bins."""

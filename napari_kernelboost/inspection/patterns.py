@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from napari_kernelboost.engine import filters
-from napari_kernelboost.engine.locations import spread_votes
+from napari_kernelboost.engine.locations import total_votes
 from napari_kernelboost.engine.loops.records import HALVE, INPUT, SUM, Doubles, Filters
 from napari_kernelboost.engine.stage import Stage
 
@@ -17,9 +17,9 @@ _KEPT_PLANES = 64
 class Fidelity(Enum):
     """How far a pattern stands for its filter."""
 
-    EXACT = "Its response is this pattern times the image."
-    TURNING = "It looks for this pattern in every direction, and the best fit counts."
-    AREA = "No single pattern shows this plane. This is where it is read, with the kernel's signs."
+    EXACT = "the pattern that it looks for in the image."
+    TURNING = "the pattern that it looks for, in whichever direction fits best."
+    AREA = "the area that it reads, with the kernel's signs. No one pattern shows this plane."
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,8 @@ class Patterns:
         taps = filters.filters_of(np.ones(own.sum()), *(column[own] for column in taps[1:]))
         if pattern := self._sum(taps, len(taps.planes), Fidelity.EXACT):
             return pattern
-        votes = spread_votes(replace(self._stage, kernels=taps), taps.weights.astype(np.float64))
-        return Pattern(votes[self._stage.planes.channels[plane]], Fidelity.AREA)
+        votes = total_votes(replace(self._stage, kernels=taps), taps.weights.astype(np.float64))
+        return Pattern(votes, Fidelity.AREA)
 
     def _trace(self, plane: int) -> Pattern | None:
         graph = self._stage.planes.graph

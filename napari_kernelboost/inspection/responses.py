@@ -8,7 +8,7 @@ from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.loops.records import SUM, Floats, Graph
 from napari_kernelboost.engine.loops.sweep import advance
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, within
+from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, placed, within
 from napari_kernelboost.engine.threads import Monitor, Team
 from napari_kernelboost.estimators.scoring import ScoreMap, tile_shape
 from napari_kernelboost.images.tiles import tiles
@@ -30,7 +30,7 @@ def respond(
 
     def fill(part: Box) -> None:
         monitor.advance(0)
-        tile = within(part, tuple(slice(-side.start, 0) for side in box))
+        tile = placed(part, box)
         result[tile][0] = _last_plane(needs, volume, tile)
 
     team.map(fill, tiles(shape, tile_shape(shape, needs, team.size)))
@@ -61,5 +61,5 @@ def _stretched(coarse: Floats, shift: int) -> Floats:
     shares = np.arange(1 << shift, dtype=np.float32) / (1 << shift)
     wide = coarse[..., :-1, None] + np.diff(coarse)[..., None] * shares
     wide = wide.reshape(*coarse.shape[:2], -1)
-    tall: Floats = wide[:, :-1, None] + np.diff(wide, axis=1)[:, :, None] * shares[:, None]
-    return tall.reshape(len(coarse), -1, wide.shape[2])
+    tall = wide[:, :-1, None] + np.diff(wide, axis=1)[:, :, None] * shares[:, None]
+    return np.asarray(tall.reshape(len(coarse), -1, wide.shape[2]), np.float32)

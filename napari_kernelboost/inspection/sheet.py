@@ -43,7 +43,7 @@ class Sheet:
 
     def __init__(self, style: Style) -> None:
         self.style, self.top = style, float(MARGIN)
-        self.left, self.width = MARGIN, style.width - 2 * MARGIN
+        self.left, self.width = float(MARGIN), style.width - 2 * MARGIN
         self._figure = Figure(dpi=UNIT, facecolor=style.background)
         self._axes = self._figure.add_axes((0, 0, 1, 1), frameon=False)
         self._axes.set_axis_off()

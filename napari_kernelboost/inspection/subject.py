@@ -52,6 +52,11 @@ class Subject:
         """The training image's pixels to one of those that the stages read."""
         return self.model.optics.structure_scale
 
+    @property
+    def has_pyramid(self) -> bool:
+        """If not, kernels read the stages' inputs as they are."""
+        return bool(self.model.stages[0].planes.levels.any())
+
     def apply(self, image: Any, axes: str | None, spacing: Sequence[float] | None) -> Prediction:
         return Prediction(self.model, image, axes, spacing, self.n_jobs)
 

@@ -14,7 +14,7 @@ from napari_kernelboost.inspection.patterns import Fidelity
 from napari_kernelboost.inspection.subject import Subject
 
 Picture = NDArray[np.uint8]  # (y, x, RGBA)
-DIVERGING = colormaps["RdBu_r"]
+_DIVERGING = colormaps["RdBu_r"]
 _UNREAD, _OUTLINE = (200, 203, 208, 255), (40, 42, 48, 255)
 _FINENESS = 128  # about this many pixels across, so that an outline is thin
 _VISIBLE = 0.04  # of a pattern's peak
@@ -52,7 +52,7 @@ def card(inspector: Inspector, filter: Filter) -> Card:
         _outlined(diverging(values), dashed=pattern.fidelity is Fidelity.AREA),
         f"{filter.rank}. {filter.plane[:1].upper()}{filter.plane[1:]}",
         tuple(line for line in (source_text(subject, filter), size) if line),
-        pattern.fidelity.value,
+        pattern.fidelity.value if subject.has_pyramid else "the same kernel, enlarged.",
     )
 
 
@@ -63,7 +63,7 @@ def source_text(subject: Subject, filter: Filter) -> str:
     stages = subject.model.stages
     if len(subject.channels) == 1 or names == [filter.plane]:
         parts = []
-    if stages[filter.stage].planes.levels.any():
+    if subject.has_pyramid:
         parts.append(f"scale {filter.scale:g}")
     y, x = (
         np.add(filter.origin, np.multiply(filter.step, np.subtract(filter.kernel.shape[1:], 1)) / 2)
@@ -124,7 +124,7 @@ def kernel_aspect(subject: Subject) -> float:
 
 def diverging(values: NDArray[Any]) -> Picture:
     """Red above 0 and blue below."""
-    return DIVERGING(0.5 + 0.47 * values / (np.abs(values).max() or 1), bytes=True)
+    return np.asarray(_DIVERGING(0.5 + 0.47 * values / (np.abs(values).max() or 1), bytes=True))
 
 
 def grey(values: NDArray[Any]) -> Picture:

@@ -11,7 +11,7 @@ from napari_kernelboost.inspection.evidence import Patches
 from napari_kernelboost.inspection.inspector import Inspector, Tree
 from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style
 from napari_kernelboost.inspection.subject import Subject
-from napari_kernelboost.inspection.thumbnails import Footer
+from napari_kernelboost.inspection.thumbnails import Footer, Picture
 
 N_SHOWN = 24
 _CARD_WIDTH, _SIDE, _GAP = 320, 54, 6
@@ -25,9 +25,11 @@ def gallery(
     sheet = Sheet(style)
     filters = inspector.filters()[:N_SHOWN] if filters is None else filters
     draw_cards(sheet, inspector, [(f, Footer.of_importance(inspector.subject, f)) for f in filters])
+    right = "what it amounts to on the image or, with a dashed outline, the area that it reads"
     sheet.paragraph(
-        "Left: the kernel, in place in its patch. Right: what it amounts to on the image or, with "
-        "a dashed outline, the area that it reads. Red raises the response and blue lowers it."
+        "Left: the kernel, in place in its patch. "
+        f"Right: {right if inspector.subject.has_pyramid else 'the same, enlarged'}. "
+        "Red raises the response and blue lowers it."
     )
     return sheet.finished()
 
@@ -76,8 +78,11 @@ def draw_tree(sheet: Sheet, inspector: Inspector, filter: Filter) -> None:
         branches = [[(nodes[n // 2], start), (x, top + step)] for n, x in enumerate(children)]
         sheet.lines(branches, widths=0.6 + 4 * own.shares.reshape(2 * count, -1).sum(1))
         for middle, (tested, threshold) in zip(nodes, tests, strict=False):
-            x = sheet.left + 2 if is_shared else middle - _NODE_SIDE / 2
-            _draw_kernel(sheet, subject, tested, x, top, is_marked=tested == filter)
+            wide = min(_NODE_SIDE * thumbnails.kernel_aspect(subject) ** 1.5, width / count - _GAP)
+            wide = _NODE_SIDE if is_shared else wide
+            x = sheet.left + 2 if is_shared else middle - wide / 2
+            picture = thumbnails.kernel_picture(subject, tested)
+            _draw_kernel(sheet, picture, x, top, wide, is_marked=tested == filter)
             name, rule = _test_name(subject, tested), f"≥ {threshold:.3g}"
             if is_shared:
                 x, y, room = x + _NODE_SIDE + 5, top + _NODE_SIDE / 2, beside - _NODE_SIDE
@@ -85,9 +90,9 @@ def draw_tree(sheet: Sheet, inspector: Inspector, filter: Filter) -> None:
                 sheet.text(x, y - LINE / 2, name, room, size=FONT - 1)
                 sheet.text(x, y + LINE / 2, rule, color=sheet.style.muted, size=FONT - 1)
             else:
-                y, options = top + _NODE_SIDE + LINE * 0.6, {"ha": "center", "size": FONT - 1}
-                sheet.text(middle, y, name, width / count - 2, **options)
-                sheet.text(middle, y + LINE * 0.85, rule, color=sheet.style.muted, **options)
+                y, room, muted = top + _NODE_SIDE + 0.7 * LINE, width / count - 2, sheet.style.muted
+                sheet.text(middle, y, name, room, ha="center", size=FONT - 1)
+                sheet.text(middle, y + 0.85 * LINE, rule, ha="center", size=FONT - 1, color=muted)
         sheet.top += step
     _draw_leaves(sheet, subject, own, left, width)
 
@@ -99,12 +104,14 @@ def _test_name(subject: Subject, filter: Filter) -> str:
 
 
 def _draw_kernel(
-    sheet: Sheet, subject: Subject, filter: Filter, x: float, y: float, is_marked: bool
+    sheet: Sheet, picture: Picture, x: float, y: float, width: float, is_marked: bool
 ) -> None:
     if is_marked:
-        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * (_NODE_SIDE + 4) - 2
+        corners = (
+            np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * (width + 4, _NODE_SIDE + 4) - 2
+        )
         sheet.lines([corners + np.array([x, y])], sheet.style.accent, 2.5)
-    sheet.picture(x, y, _NODE_SIDE, _NODE_SIDE, thumbnails.kernel_picture(subject, filter))
+    sheet.picture(x, y, width, _NODE_SIDE, picture)
 
 
 def _draw_leaves(sheet: Sheet, subject: Subject, own: Tree, left: float, width: float) -> None:

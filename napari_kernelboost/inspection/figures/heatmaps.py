@@ -23,7 +23,7 @@ _SIGNED = LinearSegmentedColormap.from_list(
     ["#c8f7fff2", f"{AGAINST}d9", "#0a4a6bb3", "#0000008c", "#7a3a00b3", f"{FOR}d9", "#fff0b0f2"],
     N=511,
 )
-_SHOWN_SHARE, _SMALLEST_RADIUS = 0.95, 5
+_SHOWN_SHARE, _SMALLEST_RADIUS = 0.88, 7
 _PANEL, _GAP, _MOST_CHANNELS = 125, 8, 12
 
 
@@ -120,15 +120,16 @@ def verdict(subject: Subject, why: Explanation) -> str:
 def arithmetic(why: Explanation) -> str:
     pros, cons = (why.contributions[why.contributions * sign > 0].sum() for sign in (1, -1))
     start = "from the start and the stage before" if why.carried else "from the start"
-    return f"Score {why.score:+.2f}: {pros:+.2f} for, {cons:+.2f} against, {why.baseline:+.2f} {start}."
+    votes = f"{pros:+.2f} for, {cons:+.2f} against"
+    return f"Score {why.score:+.2f}: {votes}, {why.baseline:+.2f} {start}."
 
 
-def signed_colors(levels: NDArray[Any]) -> NDArray[Any]:
+def signed_colors(levels: NDArray[Any], power: float = 0.5) -> NDArray[Any]:
     """RGBA for values from -1 to 1. Near 0 it dims an image, so that the rest shows on any.
 
-    A root lets wide, faint votes show.
+    A `power` below 1 lets wide, faint votes show.
     """
-    colors: NDArray[Any] = _SIGNED(0.5 + 0.5 * np.sign(levels) * np.sqrt(np.abs(levels)))
+    colors: NDArray[Any] = _SIGNED(0.5 + 0.5 * np.sign(levels) * np.abs(levels) ** power)
     return colors
 
 
@@ -158,7 +159,7 @@ def _radii(subject: Subject, heat: NDArray[Any]) -> tuple[int, ...]:
 
 def _over(image: NDArray[Any], colors: NDArray[Any], opacity: NDArray[Any]) -> NDArray[np.uint8]:
     under, opacity = thumbnails.stretched(image)[..., None], opacity[..., None]
-    return np.rint(255 * (under + opacity * (colors[..., :3] - under))).astype(np.uint8)
+    return np.asarray(np.rint(255 * (under + opacity * (colors[..., :3] - under))), np.uint8)
 
 
 def _draw_map(sheet: Sheet, x: float, y: float, width: float, picture: NDArray[Any]) -> None:
@@ -171,7 +172,7 @@ def _draw_map(sheet: Sheet, x: float, y: float, width: float, picture: NDArray[A
     ends = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])[:, None] * [[near], [near + 4]]
     length = max(bar for bar in (1, 2, 5, 10, 20, 50, 100, 200, 500) if bar <= max(columns / 3, 1))
     marks = [
-        *(ends + (x + width / 2, y + height / 2)),
+        *(ends + np.array([x + width / 2, y + height / 2])),
         [(x + 6, y + height - 6), (x + 6 + length * zoom, y + height - 6)],
     ]
     sheet.lines(marks, "black", 2.6)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.inspection.inspector import Inspector
 from napari_kernelboost.inspection.sheet import FONT, LINE, PRINT, Sheet, Style, points
 from napari_kernelboost.inspection.thumbnails import percent
 
-_MOST_BARS, _COLUMN, _GAP = 10, 300, 10
+_MOST_BARS, _FEW_ROUNDS, _COLUMN, _GAP = 10, 12, 300, 10
 Bars = Sequence[tuple[str, float]]
 
 
@@ -67,19 +68,19 @@ def _draw_losses(sheet: Sheet, inspector: Inspector) -> None:
     sheet.heading("Training loss, tree by tree")
     axes, curves = sheet.plot(height=100, left=30), inspector.losses()
     for stage, losses in enumerate(curves):
-        # The trees of one round share a value, so each round counts once.
-        rounds = np.sort(np.unique(losses, return_index=True)[1])
+        trees, means = _rounds(losses)
         color = sheet.style.accent if stage == 0 else f"C{stage}"
-        marker = "." if len(rounds) < 3 else ""
-        axes.plot(
-            rounds,
-            losses[rounds],
-            color=color,
-            linewidth=1,
-            marker=marker,
-            label=f"stage {stage + 1}",
-        )
+        marker = "." if len(trees) < _FEW_ROUNDS else ""
+        axes.plot(trees, means, color=color, linewidth=1, marker=marker, label=f"stage {stage + 1}")
     axes.set(xlim=(0, max(map(len, curves))), ylim=(0, None))
     axes.locator_params(nbins=4)
     if len(curves) > 1:
         axes.legend(frameon=False, labelcolor=sheet.style.text, fontsize=points(FONT - 1))
+
+
+def _rounds(losses: Floats) -> tuple[Integers, Doubles]:
+    """Each round's first tree and loss. Its trees share a value, and bags take turns within it."""
+    firsts = np.sort(np.unique(losses, return_index=True)[1])
+    gaps = np.diff(firsts, prepend=-1)
+    starts = np.union1d(0, np.flatnonzero(gaps >= np.quantile(gaps, 0.97) / 2))
+    return firsts[starts], np.array([part.mean() for part in np.split(losses[firsts], starts[1:])])

@@ -1,8 +1,10 @@
 """The pages that draw a heatmap around the marker: where filters look, and why this pixel."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from matplotlib.figure import Figure
 from napari.viewer import ViewerModel
 from numpy.typing import NDArray
 from qtpy.QtWidgets import QCheckBox
@@ -39,7 +41,8 @@ class _HeatmapPage(Page):
             heat = heat[None]  # a flat kernel reads only its own slice
         centre, resampled = self.marker.place(case), case.evidence.prediction.resampled
         name = case.layer_name(what)
-        show_heatmap(self.overlays[0], frame, name, heat, centre, resampled, **style).visible = True
+        show_heatmap(self.overlays[0], frame, name, heat, centre, resampled, **style)
+        self.overlays[0].set(visible=True)
         self.marker.show()
 
 
@@ -95,12 +98,7 @@ class WhyPage(_HeatmapPage):
         self.choices = Choices(label="Likeliest class", stage="Last stage")
         self.list = FilterView(viewer)
         self.explanation: Explanation | None = None
-        self.export = self.export_button(
-            "why",
-            lambda case: (
-                self.explanation and partial(figures.explanation, case.inspector, self.explanation)
-            ),
-        )
+        self.export = self.export_button("why", self._exported)
         options = row(self.choices, self.export, stretch=0)
         self.stack(self.pick_button, options, self.figure, self.list)
         self.choices.changed.connect(self.refresh)
@@ -120,6 +118,10 @@ class WhyPage(_HeatmapPage):
         position = [place[axis] for axis in case.frame.label_axes]
         explain = partial(case.evidence.explain, position, **self.choices.values)
         self.lane.start(lambda job: explain(cancel=job.cancelled), partial(self._show, case))
+
+    def _exported(self, case: Case) -> Callable[[], Figure] | None:
+        why = self.explanation
+        return partial(figures.explanation, case.inspector, why) if why else None
 
     def _show(self, case: Case, why: Explanation) -> None:
         self.explanation, name = why, case.inspector.subject.names[why.label]

@@ -84,7 +84,8 @@ class Marker(QObject):
         if (layer := self.overlay.layer) is None:
             self.show()
         elif selection.active != layer:
-            self._earlier, selection.active, layer.visible = selection.active, layer, True
+            self._earlier, selection.active = selection.active, layer
+        self.overlay.set(visible=True)
 
     def put_away(self) -> None:
         layers, layer = self._viewer.layers, self.overlay.layer
@@ -127,4 +128,4 @@ def _cross() -> NDArray[np.float32]:
     y, x = np.abs(np.indices((2 * _FINENESS + 1,) * 2) - _FINENESS)
     along, across = np.abs(np.maximum(y, x) - 0.7 * _FINENESS) / 0.3 / _FINENESS, np.minimum(y, x)
     edge, core = (along <= 1) & (across <= 5), (along <= 0.85) & (across <= 2)
-    return np.add(edge, core, dtype=np.float32) / 2
+    return np.select([core, edge], [1, 0.5]).astype(np.float32)

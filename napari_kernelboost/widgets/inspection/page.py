@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QGridLayout, QMenu, QScrollArea, QVBoxLayout, QWidget
 
 from napari_kernelboost.inspection.sheet import save
 from napari_kernelboost.widgets import dialogs
-from napari_kernelboost.widgets.controls import SPACING, Choice, button
+from napari_kernelboost.widgets.controls import SPACING, Choice, button, page
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.jobs import background_lane
 from napari_kernelboost.widgets.overlays import Overlay
@@ -107,7 +107,7 @@ class Page(Worker):
 
 
 class Choices(QWidget):
-    """Drop-down lists, two to a row. None is always the first option, and a choice outlives a model."""
+    """Drop-down lists, two to a row, whose first option is None. A choice outlives a model."""
 
     changed = Signal()
 
@@ -147,13 +147,9 @@ def stage_options(case: Case) -> Options:
     }
 
 
-def scrolled(content: QWidget) -> QScrollArea:
-    area = QScrollArea()
-    area.setWidgetResizable(True)
-    area.setFrameShape(QScrollArea.Shape.NoFrame)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+def scrolled(figure: QWidget) -> QScrollArea:
+    area = page(figure)
+    area.widget().layout().setContentsMargins(0, 0, 0, 0)
     # A bar that came and went would change the width, and so the height, without end.
     area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setWidget(content)
     return area

@@ -53,7 +53,8 @@ class PickedPage(Page):
         self.shown, self.figure = Choice(_HELP), FigureView(viewer)
         self.shown.offer([("Show its response", 0), ("Show its effect", 1), ("Show neither", 2)], 0)
         self.export = self.export_button(
-            "filter", lambda case: self._found and partial(_figure, case, self._found, PRINT)
+            "filter",
+            lambda case: partial(_figure, case, self._found, PRINT) if self._found else None,
         )
         self.close_button = button("×", self.dismiss, "Put this filter away.")  # noqa: RUF001
         self.stack(
@@ -104,7 +105,10 @@ class PickedPage(Page):
 
     def _show(self, case: Case, found: _Findings) -> None:
         self._found, frame = found, case.frame
-        parts = ("response", found.response, "magma"), ("effect", found.effect, for_and_against())
+        parts = (
+            ("response", found.response, "magma"),
+            ("effect", found.effect, for_and_against(1.5)),
+        )
         for overlay, (what, values, colors), limits in zip(
             self.overlays, parts, found.limits, strict=True
         ):

@@ -1,12 +1,12 @@
 """napari's colours, for figures and for what is painted by hand."""
 
+from dataclasses import replace
 from functools import cache
 
-from matplotlib.colors import to_hex
+import numpy as np
 from napari.utils.colormaps import Colormap
 from napari.utils.theme import get_theme
 from napari.viewer import ViewerModel
-from numpy import linspace
 
 from napari_kernelboost.inspection.figures.heatmaps import signed_colors
 from napari_kernelboost.inspection.sheet import Style
@@ -15,19 +15,19 @@ _ACCENT = "#3f8fe0"
 
 
 def themed(viewer: ViewerModel, width: float = 0) -> Style:
-    background, text = _colors(viewer.theme)
-    muted = [0.68 * own + 0.32 * under for own, under in zip(text, background, strict=True)]
-    return Style(width, to_hex(background), to_hex(text), to_hex(tuple(muted)), _ACCENT)
+    return replace(_style(viewer.theme), width=width)
 
 
 @cache
-def _colors(theme_id: str) -> list[tuple[float, ...]]:
+def _style(theme_id: str) -> Style:
     theme = get_theme(theme_id)
-    colors = theme.background, theme.text
-    return [tuple(part / 255 for part in color.as_rgb_tuple()[:3]) for color in colors]
+    background, text = (np.array(own.as_rgb_tuple()[:3]) for own in (theme.background, theme.text))
+    mixes = (background + share * (text - background) for share in (0, 1, 0.68))
+    under, strong, muted = (f"#{bytes(mix.round().astype(np.uint8)).hex()}" for mix in mixes)
+    return Style(0, under, strong, muted, _ACCENT)
 
 
 @cache
-def for_and_against() -> Colormap:
+def for_and_against(power: float = 0.5) -> Colormap:
     """Orange above 0 and cyan below, on a dimmed image."""
-    return Colormap(signed_colors(linspace(-1, 1, 255)), name="for and against")
+    return Colormap(signed_colors(np.linspace(-1, 1, 255), power), name=f"for and against {power}")

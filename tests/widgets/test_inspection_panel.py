@@ -1,0 +1,282 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from napari.utils._proxies import PublicOnlyProxy
+from PIL import Image
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
+from window import drag, rest, settle, wait_until
+
+from napari_kernelboost import Inspector, KernelBoost
+from napari_kernelboost.engine import filters
+from napari_kernelboost.widgets.inspection import picked
+from napari_kernelboost.widgets.inspection.panel import InspectionPanel
+
+
+def idle(panel):
+    for _ in range(2):  # painting starts jobs of its own
+        rest(0.005)
+        wait_until(lambda: not panel.is_busy, timeout=60)
+
+
+@pytest.fixture
+def open_panel(qtbot, no_failed_jobs):
+    panels = []
+
+    def open_(viewer, model=None, layer=None, axes="YX"):
+        panels.append(panel := InspectionPanel(PublicOnlyProxy(viewer)))
+        panel.resize(300, 500)
+        panel.show()
+        if model is not None:
+            panel.set_subject(model, layer, layer.data, axes, None)
+            idle(panel)
+        return panel
+
+    yield open_
+    for panel in panels:
+        panel.close()
+        panel.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+@pytest.fixture
+def cells(viewer, blobs):
+    return viewer.add_image(blobs()[0], name="cells", scale=(2, 3), translate=(5, -7), rotate=30)
+
+
+@pytest.fixture
+def panel(viewer, open_panel, blob_model, cells):
+    return open_panel(viewer, blob_model, cells)
+
+
+def names(viewer):
+    return [layer.name for layer in viewer.layers if layer.visible]
+
+
+def turn_to(panel, page):
+    panel.tabs.setCurrentWidget(page)
+    idle(panel)
+
+
+def pick(panel, row):
+    panel.gallery.list.table.selectRow(row)
+    idle(panel)
+
+
+def test_without_a_model_it_says_what_to_do(viewer, open_panel):
+    panel = open_panel(viewer)
+    assert "Train" in panel.notice.text()
+    assert not panel.tabs.isVisible()
+
+
+def test_a_model_that_does_not_suit_the_image_gets_a_message(viewer, open_panel, blob_model):
+    layer = viewer.add_image(np.zeros((20, 20, 3)), rgb=False)
+    panel = open_panel(viewer, blob_model, layer, "YXC")
+    assert "1 channel" in panel.notice.text()
+    assert not panel.tabs.isVisible()
+
+
+def test_a_click_on_a_filter_gives_its_layers_patches_and_tree(
+    viewer, panel, cells, blob_model, qtbot, assert_on_image
+):
+    table = panel.gallery.list.table
+    at = table.visualRect(table.model().index(1, 0)).center()
+    qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=at)
+    idle(panel)
+    inspector = Inspector(blob_model)
+    own, evidence = inspector.filters()[1], inspector.on(cells.data)
+    response, effect = (viewer.layers[f"cells filter 2 {what}"] for what in ("response", "effect"))
+    np.testing.assert_array_equal(response.data, evidence.response(own))
+    np.testing.assert_array_equal(effect.data, evidence.effect(own))
+    assert_on_image(effect, cells, (7, 9), (7, 9))
+    assert panel.gallery.picked.figure.image.height() > 300
+    assert panel.minimumSizeHint().width() < 300
+
+    assert names(viewer) == ["cells", response.name]
+    panel.gallery.picked.shown.setCurrentIndex(1)
+    assert names(viewer) == ["cells", effect.name]
+    panel.gallery.picked.close_button.click()
+    assert list(viewer.layers) == [cells]
+
+
+def test_only_the_last_of_quick_picks_shows_and_a_new_model_clears_it(
+    viewer, panel, cells, blob_model
+):
+    for row in (0, 1, 2):
+        panel.gallery.list.table.selectRow(row)
+    idle(panel)
+    assert names(viewer) == ["cells", "cells filter 3 response"]
+    panel.gallery.list.table.selectRow(0)
+    panel.set_subject(blob_model, cells, cells.data, "YX", None)
+    idle(panel)
+    assert list(viewer.layers) == [cells]
+
+
+def test_the_gallery_narrows(panel, blob_model):
+    choices, inspector = panel.gallery.choices.lists, Inspector(blob_model)
+    assert [key for key in choices if choices[key].isVisible()] == ["label", "scale"]
+    choices["label"].setCurrentIndex(2)
+    choices["scale"].setCurrentIndex(1)
+    wanted = inspector.filters(label=2, scale=min(inspector.importances("scale")))
+    assert panel.gallery.list.rows.ranks == [own.rank for own in wanted]
+
+
+def test_of_14000_filters_only_those_in_view_are_drawn(viewer, open_panel, cells, blobs):
+    model = KernelBoost("paper", n_estimators=1).fit(*blobs())
+    stage = model.model_.stages[0]
+    copies = np.arange(14_000) % len(stage.biases)
+    model.model_.stages[0] = replace(
+        stage, kernels=filters.take(stage.kernels, copies), biases=stage.biases[copies]
+    )
+    panel = open_panel(viewer, model, cells)
+    panel.gallery.list.table.scrollToBottom()
+    idle(panel)
+    assert "14,000" in panel.gallery.count.text()
+    assert 14_000 in panel.gallery.case.cards
+    assert len(panel.gallery.case.cards) < 30
+
+
+def test_the_location_map_lies_at_true_scale_around_the_marker(
+    viewer, panel, cells, blob_model, assert_on_image
+):
+    turn_to(panel, panel.where)
+    panel.where.flat.setChecked(True)
+    idle(panel)
+    panel.marker.move_to(cells.data_to_world((12, 50)))
+    layer = viewer.layers["cells locations at the marker"]
+    np.testing.assert_array_equal(layer.data, blob_model.location_map(flat=True))
+    centre = np.array(layer.data.shape) // 2
+    assert_on_image(layer, cells, np.add(centre, (3, -4)), (15, 46))
+    marker = viewer.layers["cells marker"]
+    assert_on_image(marker, cells, np.array(marker.data.shape) // 2, (12, 50))
+
+
+def test_a_picked_pixel_is_explained_and_leads_to_its_filters(viewer, panel, cells, blob_model):
+    turn_to(panel, panel.why)
+    panel.marker.move_to(cells.data_to_world((-20, 31)))
+    idle(panel)
+    why = Inspector(blob_model).on(cells.data).explain((0, 31))
+    np.testing.assert_array_equal(viewer.layers[f"cells why class {why.label}"].data, why.heatmap)
+    assert panel.why.list.rows.ranks == [own.rank for own in why.filters]
+    panel.gallery.choices.lists["label"].setCurrentIndex(3 - why.filters[1].label)
+    panel.why.list.table.selectRow(1)
+    idle(panel)
+    assert names(viewer) == ["cells", f"cells filter {why.filters[1].rank} response"]
+
+
+def test_the_marker_hands_back_the_selection_and_closing_leaves_nothing(viewer, panel, cells):
+    strokes = viewer.add_labels(np.zeros(cells.data.shape, np.uint8))
+    turn_to(panel, panel.where)
+    turn_to(panel, panel.why)
+    assert viewer.layers.selection.active.name == "cells marker"
+    viewer.layers.remove("cells marker")
+    viewer.layers.selection.active = strokes
+    panel.why.pick_button.click()
+    assert viewer.layers.selection.active.name == "cells marker"
+    panel.hide()
+    assert viewer.layers.selection.active is strokes
+    assert names(viewer) == ["cells", strokes.name]
+    panel.show()
+    panel.close()
+    idle(panel)
+    assert list(viewer.layers) == [cells, strokes]
+
+
+def test_in_a_large_volume_the_layers_follow_the_slice(
+    viewer, open_panel, blobs, monkeypatch, assert_on_image
+):
+    monkeypatch.setattr(picked, "MOST_PIXELS", 2000)
+    image, truth = blobs((5, 30, 34))
+    model, stack = KernelBoost(n_estimators=4).fit(image, truth), viewer.add_image(image, name="z")
+    panel, inspector = open_panel(viewer, model, stack, "ZYX"), Inspector(model)
+    pick(panel, 0)
+    viewer.dims.set_point(0, 4)
+    layer = viewer.layers["z filter 1 response"]
+    wait_until(lambda: layer.translate[0] == 4, timeout=60)
+    np.testing.assert_array_equal(
+        layer.data, inspector.on(image).response(inspector.filters()[0])[4:]
+    )
+    turn_to(panel, panel.why)
+    panel.marker.move_to((3, 10, 20))
+    idle(panel)
+    heat = panel.why.overlays[0].layer
+    assert panel.why.explanation.position == (3, 10, 20)
+    assert_on_image(heat, stack, np.array(heat.data.shape) // 2, (3, 10, 20))
+
+
+def test_channels_on_a_slider_are_listed_and_mapped(viewer, open_panel, blobs):
+    image, truth = blobs()
+    layer = viewer.add_image(np.stack([image, image[::-1]]), name="two")
+    model = KernelBoost(n_estimators=8, context_stages=1).fit(layer.data, truth)
+    panel = open_panel(viewer, model, layer, "CYX")
+    turn_to(panel, panel.where)
+    panel.where.choices.lists["channel"].setCurrentIndex(1)
+    panel.where.choices.lists["stage"].setCurrentIndex(2)
+    idle(panel)
+    heat = viewer.layers["two locations at the marker, channel 0, Stage 2"].data
+    np.testing.assert_array_equal(heat, model.location_map(channel=0, stage=1))
+
+
+def test_figures_follow_the_theme(viewer, panel):
+    turn_to(panel, panel.summary)
+    for theme, is_light in (("light", True), ("dark", False)):
+        viewer.theme = theme
+        idle(panel)
+        assert (panel.summary.figure.image.pixelColor(0, 0).lightness() > 128) == is_light
+
+
+def test_each_page_exports_for_print(panel, answer, tmp_path):
+    pick(panel, 0)
+    pages = (panel.gallery, panel.gallery.picked, panel.where, panel.why, panel.summary)
+    for number, page in enumerate(pages):
+        if page is not panel.gallery.picked:
+            turn_to(panel, page)
+        answer(ask_save=(path := tmp_path / f"{number}.{'svg' if number % 2 else 'png'}"))
+        page.export.menu().actions()[number % 2].trigger()
+        idle(panel)
+        assert path.name in panel.notice.text()
+        if number % 2:
+            assert "<svg" in path.read_text("utf-8")
+        else:
+            assert np.asarray(Image.open(path))[0, 0].min() == 255
+    answer(ask_save=tmp_path / "missing" / "a.png")
+    panel.summary.export.menu().actions()[0].trigger()
+    idle(panel)
+    assert "does not exist" in panel.notice.text()
+
+
+def test_the_main_widgets_tab_follows_its_model(viewer, trained_widget, train):
+    trained_widget.tabs.setCurrentWidget(trained_widget.filters)
+    settle(trained_widget)
+    idle(panel := trained_widget.filters.inspection)
+    turn_to(panel, panel.why)
+    panel.marker.move_to((20, 30))
+    viewer.layers["strokes"].data[:2] = 1
+    viewer.layers["strokes"].refresh()
+    model = train(trained_widget)
+    idle(panel)
+    why = panel.why.explanation
+    chances = model.predict_proba(viewer.layers["cells"].data)[:, 20, 30]
+    assert why.probability == pytest.approx(chances.max(), abs=1e-5)
+
+
+def test_in_a_real_window_a_click_or_a_drag_moves_the_marker(
+    make_napari_viewer, open_panel, blob_model, blobs
+):
+    viewer = make_napari_viewer(show=True)
+    layer = viewer.add_image(blobs()[0])
+    panel = open_panel(viewer, blob_model, layer)
+    viewer.window.add_dock_widget(panel)
+    rest(0.1)
+    turn_to(panel, panel.why)
+    viewer.reset_view()
+
+    def dragged(*points):
+        centre = viewer.scene.camera.center
+        drag(panel, points, viewer=viewer, layer=layer)
+        idle(panel)
+        return panel.why.explanation.position, viewer.scene.camera.center != centre
+
+    assert dragged((15, 50)) == ((15, 50), False)
+    assert dragged((16, 51), (25, 45), (30, 40)) == ((30, 40), False)
+    assert dragged((10, 10), (13, 13), (16, 16)) == ((30, 40), True)
