@@ -21,7 +21,7 @@ from napari_kernelboost.estimators.detection.scoring import recall_at_equal_erro
 from napari_kernelboost.estimators.kernelboost import warm_up
 
 HEIGHT, WIDTH = 40, 100
-# The set's stated range, 0.8 to 2 times the training size, and a step beyond.
+# From 0.8 to 2.3 times the training size. The set's cars are 88 to 212 pixels wide.
 SCALES = tuple(0.8 * 1.1 ** np.arange(12))
 LAMBDAS = {"0": [0.0], "0.6": [0.6], "3": [3.0], "3, 9, 30, 90": 3.0}
 
@@ -102,6 +102,16 @@ def report(name, detector, patches, tests):
         print(f"  {test}: recall at equal error {share:.1%}; searched in {searching}", flush=True)
 
 
+def report_locations(detector):
+    """The parts are outlined on the mean training car."""
+    y, x = np.indices((HEIGHT, WIDTH))
+    wheels = np.hypot(y - 30, np.abs(x - 50) - 25) < 8
+    body = wheels | (y < 36) & (y >= 11) & (np.abs(x - 50) < np.where(y < 18, 25, 44))
+    heat = detector.location_map()
+    for name, part in (("wheels", wheels), ("wheels and body", body)):
+        print(f"  {name}: {heat[part].sum():.0%} of the votes on {part.mean():.0%} of the patch")
+
+
 def draw_locations(detector, path):
     from matplotlib.figure import Figure
 
@@ -142,6 +152,7 @@ def main():
         tests["multi-scale"] = list(scenes(folder, "_Scale")), SCALES
     for planes in options.planes:
         report(planes, detector := Detector(planes, **common), patches, tests)
+        report_locations(detector)
         if options.figures:
             draw_locations(detector, options.figures / f"cars-{planes}.png")
 

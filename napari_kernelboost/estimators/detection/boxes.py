@@ -9,19 +9,23 @@ Boxes = NDArray[np.float64]
 FEWEST_OBJECTS = 3
 SMALLEST_SIDE = 4  # pixels
 _MOST_STRETCH, _MOST_GROWTH = 2.0, 4.0  # of an example, against the typical one
+_NOT_BOXES = "Boxes must be rows of four numbers: top, left, height and width."
 
 
 def as_boxes(boxes: Any, shape: tuple[int, ...]) -> Boxes:
     """(n, 4) boxes whose centres lie in an image of this height and width."""
-    rows = np.asarray(boxes, np.float64)
+    try:
+        rows = np.asarray(boxes, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(_NOT_BOXES) from error
     if not rows.size:
         return np.empty((0, 4))
     if rows.ndim != 2 or rows.shape[1] not in (4, 5) or not np.isfinite(rows).all():
-        raise ValueError("Boxes must be rows of four numbers: top, left, height and width.")
+        raise ValueError(_NOT_BOXES)
     rows = rows[:, :4]
     _refuse(rows[:, 2:].min(1) <= 0, rows, "has no area")
     outside = ((centres(rows) < 0) | (centres(rows) > shape)).any(1)
-    _refuse(outside, rows, "lies mostly outside the image")
+    _refuse(np.asarray(outside), rows, "lies mostly outside the image")
     return rows
 
 

@@ -1,6 +1,6 @@
 """What a detector learns from: objects cut out of images, and images in which to find mistakes."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +25,7 @@ MOST_CHANNELS = 8
 SCALE_STEP = 2 ** (1 / 6)
 _BOX_CONTEXT = 0.2  # boxes are drawn tight, and an object's outline is what shows it best
 _MOST_CROPS = 4000  # of each kind; more are thinned out evenly
+_MOST_MEASURED = 1 << 23  # pixels
 _MISTAKEN_SCALES = (0.6, 1.6)  # parts and groups of objects
 _NONE = np.empty((0, 4))
 
@@ -111,7 +112,8 @@ def from_patches(
 
     # All patches share one brightness, as the parts of one image would.
     pieces = [other.read((slice(0, 1), slice(0, 128), slice(0, 128))) for other in objects + others]
-    pixels = np.concatenate([piece.reshape(n_channels, -1) for piece in pieces], axis=1)
+    step = sum(piece.size for piece in pieces) // _MOST_MEASURED + 1
+    pixels = np.hstack([piece[:, 0, ::step].reshape(n_channels, -1) for piece in pieces])
     side = int(np.sqrt(pixels.shape[1]))
     reference = measure(Frame(pixels[:, : side**2].reshape(-1, side, side), "CYX"))
     common = Normalisation.of(reference, reference)
@@ -119,7 +121,9 @@ def from_patches(
     scales = (1.0, *_MISTAKEN_SCALES)
     grounds = [_mosaic(crops, len(objects), window, scales, rng)]
     grounds += [Ground(Scene(frame, common), _NONE, scales, True) for frame in large]
-    return Examples(window, reference, *np.split(crops, [len(objects)]), grounds, (1.0,))
+    return Examples(
+        window, reference, crops[: len(objects)], crops[len(objects) :], grounds, (1.0,)
+    )
 
 
 def from_boxes(
@@ -128,7 +132,7 @@ def from_boxes(
     if not isinstance(images, list | tuple):
         images, boxes, negatives = [images], [boxes], None if negatives is None else [negatives]
     negatives = [_NONE] * len(images) if negatives is None else negatives
-    if not len(images) == len(boxes) == len(negatives):
+    if not all(isinstance(own, Sized) and len(own) == len(images) for own in (boxes, negatives)):
         raise ValueError(f"{len(images)} images need as many lists of boxes.")
     frames, n_channels = _frames(images, axes)
     objects, others = (

@@ -99,9 +99,8 @@ class Miner:
             for ground, own in peaks.items()
         }
         pairs = zip(self.fields, self.clear, strict=True)
-        return replace(
-            self, clear=[own & field.clear_of(likely[field.ground]) for field, own in pairs]
-        )
+        clear = [own & field.clear_of(likely[field.ground]) for field, own in pairs]
+        return replace(self, clear=clear) if any(own.any() for own in clear) else self
 
     def at_random(self, count: int, rng: np.random.Generator) -> Floats:
         return self._best([rng.random(own.shape, np.float32) for own in self.clear], count)
@@ -134,8 +133,8 @@ class Miner:
 def _block_maxima(scores: Floats) -> tuple[Integers, Floats]:
     """The place and value of each block's highest finite score."""
     padded = np.pad(scores, [(0, -side % _BLOCK) for side in scores.shape], constant_values=-np.inf)
-    blocks = padded.reshape(len(padded) // _BLOCK, _BLOCK, -1, _BLOCK).swapaxes(1, 2)
-    blocks = blocks.reshape(*blocks.shape[:2], -1)
+    squares = padded.reshape(len(padded) // _BLOCK, _BLOCK, -1, _BLOCK).swapaxes(1, 2)
+    blocks = squares.reshape(*squares.shape[:2], -1)
     values = blocks.max(2)
     used = np.isfinite(values)
     within = np.stack(np.divmod(blocks.argmax(2)[used], _BLOCK), axis=1)

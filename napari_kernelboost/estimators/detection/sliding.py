@@ -1,6 +1,6 @@
 """The sliding window: tiles of positions at each scale, their planes, scores and peaks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ _RIM = 2  # positions scored around a tile: one to smooth the scores, one to com
 _TILE = (192, 4 * LANES - 2 * _RIM)
 
 
-def read_mirrored(scene: Scene, corner: Sequence[int], shape: Sequence[int]) -> Floats:
+def read_mirrored(scene: Scene, corner: Iterable[int], shape: Iterable[int]) -> Floats:
     """(channels, *shape) working pixels, at least partly in the scene, which is mirrored."""
     box, padding = [slice(0, 1)], [(0, 0)]
     for start, length, size in zip(corner, shape, scene.shape[1:], strict=True):
@@ -75,10 +75,10 @@ class Tile:
         """The log odds at each position and one more all round; -inf past the image's last."""
         starts, counts = np.array(self.window.inner) // 2, self.shape + 2 * _RIM
         box = slice(0, 1), *map(slice, starts.tolist(), (starts + counts).tolist())
-        scores = stage.score_tile(Cells(planes), box, monitor)[0, 0]
+        raw = stage.score_tile(Cells(planes), box, monitor)[0, 0]
         # An object scores well all around its place, and a chance likeness in one spot.
-        scores = scores[:-2] + 2 * scores[1:-1] + scores[2:]
-        scores = (scores[:, :-2] + 2 * scores[:, 1:-1] + scores[:, 2:]) / 16
+        rows = raw[:-2] + 2 * raw[1:-1] + raw[2:]
+        scores = np.asarray((rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 16, np.float32)
         for axis, lines in enumerate((scores, scores.T)):
             positions = self.first[axis] - 1 + np.arange(len(lines))
             lines[(positions < self.limits[0, axis]) | (positions > self.limits[1, axis])] = -np.inf
@@ -100,7 +100,7 @@ class Tile:
 
 
 def _count_cells(scene: Scene) -> Integers:
-    return np.array(scene.shape[1:]) // CELL
+    return np.array([side // CELL for side in scene.shape[1:]])
 
 
 def tiles_of(scene: Scene, window: Window, scales: Sequence[float]) -> list[Tile]:

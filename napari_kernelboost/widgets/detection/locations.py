@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_kernelboost.estimators.detector import Detector
 from napari_kernelboost.widgets.controls import column, heading, row, text_label
 
-_SIDE = 136  # of each picture, on screen
+_SIDE = 128  # of each picture, on screen
 _HEAT_OPACITY = 0.6
 
 

@@ -12,7 +12,12 @@ from napari.viewer import ViewerModel
 from napari_kernelboost.estimators.detection.boxes import Boxes
 from napari_kernelboost.widgets.frames import Frame
 from napari_kernelboost.widgets.layer_reading import read_layers
-from napari_kernelboost.widgets.overlays import OVERLAY_KEY, is_overlay, keeping_selection
+from napari_kernelboost.widgets.overlays import (
+    OVERLAY_KEY,
+    is_overlay,
+    keeping_selection,
+    set_visible,
+)
 from napari_kernelboost.widgets.viewport import shown_slices
 from napari_kernelboost.workbench.arrays import window
 
@@ -98,7 +103,8 @@ class Source:
         layer.metadata[OVERLAY_KEY] = str(layer.unique_id)
         with keeping_selection(self._viewer):
             for old in [x for x in self._viewer.layers if x.name == name and is_overlay(x)]:
-                layer.visible, layer.text.visible = old.visible, old.text.visible
+                set_visible(layer, old.visible)
+                layer.text.visible = old.text.visible
                 self._viewer.layers.remove(old)
             layer.name = name
             self._viewer.add_layer(layer)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, SpinBox
 from napari.viewer import ViewerModel
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QPushButton, QTabWidget, QVBoxLayout
 
 from napari_kernelboost.estimators.detection.boxes import SMALLEST_SIDE
 from napari_kernelboost.estimators.detector import Detector
@@ -20,15 +20,17 @@ from napari_kernelboost.widgets.controls import (
     field,
     form,
     job_text,
+    page,
     row,
     text_label,
 )
 from napari_kernelboost.widgets.detection import search
+from napari_kernelboost.widgets.detection.filters import FiltersPage
 from napari_kernelboost.widgets.detection.inputs import Inputs
 from napari_kernelboost.widgets.detection.locations import LocationView
 from napari_kernelboost.widgets.detection.source import MOST_SHOWN, Source
+from napari_kernelboost.widgets.docked import Docked
 from napari_kernelboost.widgets.jobs import background_lane
-from napari_kernelboost.widgets.main import _page as page
 from napari_kernelboost.workbench.jobs import describe
 
 _FILES = "KernelBoost detector (*.kdetect)"
@@ -40,7 +42,7 @@ _SYMMETRIES = [
 _PLANES = [("Edges and brightness", "gradients+intensity"), ("Edges", "gradients")]
 
 
-class DetectorWidget(QWidget):
+class DetectorWidget(Docked):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = napari_viewer
@@ -51,6 +53,7 @@ class DetectorWidget(QWidget):
         )
         self.lane = background_lane(self, self.status.setText, self._refresh)
         self.inputs, self.locations = Inputs(napari_viewer, self._attempt), LocationView()
+        self.tabs, self.filters = QTabWidget(), FiltersPage(napari_viewer, self.inputs.source)
         self.symmetry, self.planes = ComboBox(choices=_SYMMETRIES), ComboBox(choices=_PLANES)
         self.complete, self.all_slices = (
             CheckBox(text="Every object has a box"),
@@ -70,19 +73,12 @@ class DetectorWidget(QWidget):
         self._refresh()
 
     def sizeHint(self) -> QSize:
-        return QSize(330, 620)
-
-    def closeEvent(self, event: Any) -> None:
-        self._shut_down()
-
-    def changeEvent(self, event: Any) -> None:
-        # napari closes a dock by taking the widget out of it, and sends no close event.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._shut_down()
+        return QSize(340, 620)
 
     def _shut_down(self) -> None:
         self.lane.cancel()
         self.inputs.release()
+        self.filters.release()
 
     def _lay_out(self) -> None:
         settings = form(
@@ -123,8 +119,10 @@ class DetectorWidget(QWidget):
         parts = (self.inputs, settings, self.train_button, self.progress, self.status)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(page(*parts, self._searching, self.locations, files))
-        self.setMinimumWidth(320)
+        layout.addWidget(self.tabs)
+        self.tabs.addTab(page(*parts, self._searching, self.locations, files), "Detect")
+        self.tabs.addTab(self.filters, "Filters")
+        self.setMinimumWidth(335)
 
     def _button(self, text: str, action: Callable[[], Any], help: str) -> QPushButton:
         return button(text, lambda *_: self._attempt(action), help)
@@ -142,6 +140,7 @@ class DetectorWidget(QWidget):
             self.status.setText(job_text(job))
         self._searching.setVisible(self.detector is not None)
         self.save_button.setEnabled(self.detector is not None)
+        self.tabs.setTabEnabled(1, self.detector is not None)
         self.export_button.setEnabled(self.findings is not None)
         self.detect_button.setEnabled(job is None)
 
@@ -175,6 +174,7 @@ class DetectorWidget(QWidget):
             box.min = int(least)
             box.value = int(np.clip(round(size), least, box.max))
         self.locations.show_detector(detector)
+        self.filters.show_detector(detector)
 
     def _detect(self, source: Source | None = None) -> None:
         assert self.detector is not None

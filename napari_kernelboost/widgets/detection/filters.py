@@ -1,0 +1,56 @@
+"""The tab that shows a detector's filters, on the chosen image, while it is in view."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari.viewer import ViewerModel
+from qtpy.QtWidgets import QWidget
+
+from napari_kernelboost.estimators.detector import Detector
+from napari_kernelboost.widgets.controls import column, show_text, text_label
+from napari_kernelboost.widgets.detection.source import Source
+
+
+class FiltersPage(QWidget):
+    def __init__(self, viewer: ViewerModel, source: Callable[[], Source]) -> None:
+        super().__init__()
+        self._viewer, self._source, self._problem = viewer, source, text_label()
+        self._detector: Detector | None = None
+        self.inspection: Any = None
+        column(self._problem, into=self)
+
+    def show_detector(self, detector: Detector) -> None:
+        self._detector = detector
+        if self.isVisible():
+            self._feed()
+
+    def showEvent(self, event: Any) -> None:
+        if not event.spontaneous():  # a window that comes back from the task bar shows the same
+            self._feed()
+
+    def hideEvent(self, event: Any) -> None:
+        if self.inspection is not None and not event.spontaneous():
+            self.inspection.set_subject(None, None, None, None, None)
+
+    def release(self) -> None:
+        if self.inspection is not None:
+            self.inspection.close()
+
+    def _feed(self) -> None:
+        try:
+            source = self._source()
+        except ValueError as error:
+            show_text(self._problem, str(error))
+            if self.inspection is not None:
+                self.inspection.hide()
+            return
+        if self.inspection is None:
+            # Imported late, since matplotlib is slow to load.
+            from napari_kernelboost.widgets.inspection.panel import InspectionPanel
+
+            self.inspection = InspectionPanel(self._viewer)
+            self.layout().addWidget(self.inspection)
+        show_text(self._problem, None)
+        self.inspection.show()
+        picture = source.picture
+        self.inspection.set_subject(self._detector, source.layer, picture.data, picture.axes, None)
