@@ -228,7 +228,7 @@ class _Booster:
     def _choose_tests_by_node(
         self, free: Integers, fit: Integers, split: Integers, trees: Trees
     ) -> None:
-        """Algorithm 2 for every split of one ordinary tree, without the short cut of section 4.4."""
+        """Algorithm 2 for every split of an ordinary tree, without section 4.4's short cut."""
         bins, rule, work, count = self.pool.bins, self.rule, self.work, self.settings.n_candidates
         fit_nodes, trial = np.zeros(len(fit) * LANES, np.uint8), self._empty_trees(1).trees
         plan = self._plan(1, split, free[:count])

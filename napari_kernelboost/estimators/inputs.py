@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_kernelboost.engine.threads import Question
+from napari_kernelboost.estimators.painted import check_classes
 from napari_kernelboost.images.axes import check_axes, infer_axes, label_shape
 from napari_kernelboost.images.scenes import Spacing, as_image, check_spacing, count_channels
 from napari_kernelboost.images.strokes import Strokes
@@ -61,8 +62,5 @@ def _example(
     strokes = labels if isinstance(labels, Strokes) else Strokes.from_array(labels, cancel)
     # A glance is enough to refuse an image given as labels, whose runs would fill the memory.
     if len(np.unique(strokes.values[:: len(strokes.values) // _GLANCE + 1])) > MAX_CLASSES:
-        raise ValueError(
-            f"The labels hold too many classes; the limit is {MAX_CLASSES}. Give each kind of "
-            "structure one label, not each object."
-        )
+        check_classes(np.unique(strokes.values))
     return Example(image, strokes, axes, sizes)

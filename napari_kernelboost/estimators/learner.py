@@ -6,7 +6,6 @@ import numpy as np
 
 from napari_kernelboost.engine.boosting import Ensemble, boost
 from napari_kernelboost.engine.forest import probabilities, with_class_zero
-from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.engine.samples import Samples, shuffled
 from napari_kernelboost.engine.stage import Stage
@@ -20,6 +19,7 @@ from napari_kernelboost.estimators.sites import Readings
 # of classes would be unsteady.
 _TOWARDS_MIX = 0.35
 _GUESS_TOWARDS_MIX = 0.25  # on top of that: a doubtful pixel is rather of a common class
+_NEVER = -40.0  # the shift of a class whose only stroke is in the fold that is held out
 _GUESS_NOISE = 0.2  # in log odds; without it, a slight lean would feed itself
 _GUESS_WEIGHT = 0.5
 _MOST_REPAIRS = 4
@@ -44,30 +44,32 @@ class Learner:
         Strokes miss much of what an image holds. So each pass labels the unpainted points for
         the next, which shows it the rest and moves its boundaries to where few pixels lie.
         """
-        plan, recipe = self.plan, self.plan.recipe
-        unpainted = np.arange(len(self.painted.labels), len(self.readings.points))
-        whole_blocks = np.resize(unpainted, -(-len(unpainted) // LANES) * LANES)
-        pool = self.readings.blocks(whole_blocks, self.team)
+        recipe, n_painted = self.plan.recipe, len(self.painted.labels)
+        unpainted = np.arange(n_painted, len(self.readings.points))
+        every = shuffled(np.append(chosen, unpainted), self.rng)
+        features = self.readings.blocks(every, self.team)
+        labels = np.append(self.painted.labels, np.zeros_like(unpainted))  # of each point
         n_trees = recipe.boosting.n_trees
         passes = [*(max(round(share * n_trees), 1) for share in recipe.teachers), n_trees]
-        points, labels = chosen, self.painted.labels[chosen]
         for number, count in enumerate(passes):
+            if number < 2:  # later passes differ only in their guesses
+                points = every if number else shuffled(chosen, self.rng)
+                shown = features.copy() if number else self.readings.blocks(points, self.team)
+                shown = self.plan.augmented(shown, self.stage, self.rng)
+            samples = Samples.of(shown, labels[points], self.plan.n_classes, self._weights(points))
+            settings = replace(recipe.boosting, n_trees=count)
             part = monitor.part(count / sum(passes))
-            grown = self._boost(points, labels, count, part)
+            grown = boost(samples, self._windows, settings, self.rng, self.team, part)
             if number and 2 * len(grown) < count:  # stopped early: the pass before is better
                 break
-            ensemble, scores = grown, self._scores(grown, pool)[:, : len(unpainted)]
-            mix = np.log(probabilities(scores).mean(1) + 1e-4)
-            shift = mix - np.log(np.bincount(labels, self._weights(points), plan.n_classes) + 1)
-            baseline = (_TOWARDS_MIX * (shift[1:] - shift[0])).astype(np.float32)
-            odds = with_class_zero(scores + baseline[:, None]) + _GUESS_TOWARDS_MIX * mix[:, None]
-            guesses = (odds + _GUESS_NOISE * self.rng.gumbel(size=odds.shape)).argmax(0)
-            points = np.append(chosen, unpainted)
-            labels = np.append(self.painted.labels[chosen], guesses)
+            ensemble, scores = grown, self._scores(grown, features)
+            baseline, guesses = self._guess(scores[:, every >= n_painted], samples)
+            labels[every[every >= n_painted]] = guesses
             if monitor.stopped():
                 break
         else:
-            ensemble = self._repaired(ensemble, baseline, shuffled(points, self.rng), monitor)
+            start = scores + baseline[:, None]
+            ensemble = self._repaired(ensemble, every, features, start, monitor)
         carry = recipe.carry if self.stage else 0.0
         stage = Stage.of(replace(ensemble, forest=ensemble.forest.scaled(1 - carry)), self._windows)
         return replace(stage, baseline=baseline * np.float32(1 - carry), carry=carry)
@@ -82,23 +84,27 @@ class Learner:
     def _weights(self, points: Integers) -> Doubles:
         return np.where(points < len(self.painted.labels), 1.0, _GUESS_WEIGHT)
 
-    def _boost(self, points: Integers, labels: Integers, count: int, monitor: Monitor) -> Ensemble:
-        plan, order = self.plan, shuffled(np.arange(len(points)), self.rng)
-        features = self.readings.blocks(points[order], self.team)
-        features = plan.augmented(features, self.stage, self.rng)
-        samples = Samples.of(features, labels[order], plan.n_classes, self._weights(points[order]))
-        settings = replace(plan.recipe.boosting, n_trees=count)
-        return boost(samples, self._windows, settings, self.rng, self.team, monitor)
+    def _guess(self, scores: Floats, samples: Samples) -> tuple[Floats, Integers]:
+        """The baseline that suits the image's mix of classes, and classes for unpainted points."""
+        mix = np.log(probabilities(scores).mean(1) + 1e-4)
+        masses = np.bincount(samples.labels, samples.weights, self.plan.n_classes)
+        shift = np.where(masses > 0, mix - np.log(masses + 1), _NEVER)
+        baseline = (_TOWARDS_MIX * (shift[1:] - shift[0])).astype(np.float32)
+        odds = with_class_zero(scores + baseline[:, None]) + _GUESS_TOWARDS_MIX * mix[:, None]
+        return baseline, (odds + _GUESS_NOISE * self.rng.gumbel(size=odds.shape)).argmax(0)
 
     def _repaired(
-        self, ensemble: Ensemble, baseline: Floats, points: Integers, monitor: Monitor
+        self,
+        ensemble: Ensemble,
+        points: Integers,
+        features: Floats,
+        scores: Floats,
+        monitor: Monitor,
     ) -> Ensemble:
         """Add a few trees until every stroke comes out as it was painted."""
         settings = self.plan.recipe.repair
         if settings is None or len(ensemble) < settings.n_trees:
             return ensemble
-        features = self.readings.blocks(points, self.team)
-        scores = self._scores(ensemble, features) + baseline[:, None]
         # Unpainted points keep the class that they have, and so hold the rest of the result still.
         labels, is_painted = with_class_zero(scores).argmax(0), points < len(self.painted.labels)
         labels[is_painted] = self.painted.labels[points[is_painted]]

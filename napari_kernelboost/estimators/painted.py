@@ -42,7 +42,7 @@ class Painted:
         if values.dtype.kind == "f":  # from mixing uint64 with a signed type
             values = np.concatenate([runs.values.astype(np.int64) for runs in images])
         classes, labels = np.unique(values, return_inverse=True)
-        _check_classes(classes)
+        check_classes(classes)
         owners = np.repeat(np.arange(len(images)), [len(runs.lengths) for runs in images])
         n_times = int(starts[:, 0].max()) + 1
         keys, frames = np.unique(owners * n_times + starts[:, 0], return_inverse=True)
@@ -60,9 +60,8 @@ class Painted:
     def thickness(self) -> float:
         """The typical length of a run, in the class where it is least."""
         runs = self.runs
-        return float(
-            min(np.median(runs.weights[runs.labels == label]) for label in range(len(self.classes)))
-        )
+        lengths = (runs.weights[runs.labels == label] for label in range(len(self.classes)))
+        return min(float(np.median(own)) for own in lengths)
 
     def draw(self, budget: int, rng: np.random.Generator, favour_strokes: bool) -> Points:
         """All pixels or, past the budget, an even spread of them.
@@ -71,9 +70,8 @@ class Painted:
         """
         runs = self.runs
         sizes = np.bincount(runs.pieces, runs.weights)[runs.pieces]
-        rates = (
-            np.minimum(np.sqrt(_STROKE_SIZE / sizes), 1) if favour_strokes else np.ones(len(sizes))
-        )
+        largest = _STROKE_SIZE if favour_strokes else np.inf
+        rates = np.minimum(np.sqrt(largest / sizes), 1)
         scale = min(budget / (rates * runs.weights).sum(), 1)
         parts = []
         for label in range(len(self.classes)):
@@ -88,7 +86,7 @@ class Painted:
         return Points(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _check_classes(classes: NDArray[np.integer[Any]]) -> None:
+def check_classes(classes: NDArray[np.integer[Any]]) -> None:
     if len(classes) == 0:
         raise ValueError("There are no strokes: paint at least two classes, such as 1 and 2.")
     if len(classes) == 1:
@@ -112,8 +110,7 @@ def assign_folds(points: Points, rng: np.random.Generator) -> Integers:
         large = sizes[own] > _LARGE_PIECE
         cut = large | (len(np.unique(points.pieces[own])) < N_FOLDS)
         blocks = points.positions[own, 1:] // np.where(large, 64, 16)[:, None] * cut[:, None]
-        _, groups = np.unique(
-            np.column_stack([points.pieces[own], blocks]), axis=0, return_inverse=True
-        )
+        places = np.column_stack([points.pieces[own], blocks])
+        _, groups = np.unique(places, axis=0, return_inverse=True)
         folds[own] = (rng.permutation(groups.max() + 1)[groups.ravel()] + label) % N_FOLDS
     return folds

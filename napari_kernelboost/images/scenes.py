@@ -15,6 +15,7 @@ from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.limits import MAX_CHANNELS, MAX_RESAMPLING
 
 Spacing = tuple[float, ...]
+_TINY = 1e-30  # keeps the ratio of any two pixel sizes finite
 _SAME_SIZE = 0.02  # pixel sizes closer than this are rounding in the metadata
 
 
@@ -67,7 +68,7 @@ def check_spacing(spacing: Sequence[float] | float | None, axes: str) -> Spacing
     spatial = [axis for axis in "ZYX" if axis in axes]
     sizes = np.full(len(spatial), spacing) if np.ndim(spacing) == 0 else np.asarray(spacing)
     numbers = sizes.dtype.kind in "iuf" and sizes.shape == (len(spatial),)
-    if not (numbers and np.all(np.isfinite(sizes) & (sizes > 0))):
+    if not (numbers and np.all((sizes > _TINY) & (sizes < 1 / _TINY))):
         raise ValueError(
             f"spacing={spacing!r} must be one positive size for each of {', '.join(spatial)}."
         )

@@ -1,5 +1,7 @@
 """Degenerate input either works or gets a message that names the cause."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -188,6 +190,16 @@ def test_a_bad_setting_is_named(options):
 def test_an_image_that_does_not_suit_the_model_is_refused(blob_model, arguments, message):
     with pytest.raises(ValueError, match=message):
         blob_model.predict(*arguments)
+
+
+def test_an_image_given_as_labels_is_refused_in_little_memory():
+    image = np.random.default_rng(0).integers(256, size=(1000, 1000), dtype=np.uint8)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="255 classes"):
+        KernelBoost().fit(image > 128, image)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50 * image.nbytes
 
 
 def test_an_untrained_model_says_so():

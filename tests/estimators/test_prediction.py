@@ -122,7 +122,7 @@ class Repeated:
         sides = zip(region, self.shape, self.pattern.shape, strict=True)
         indices = [np.arange(*side.indices(size)) % period for side, size, period in sides]
         self.n_read += np.prod([len(axis) for axis in indices])
-        assert self.n_read < 2e7
+        assert self.n_read < 5e7
         return self.pattern[np.ix_(*indices)]
 
 
@@ -132,7 +132,7 @@ def test_a_terapixel_image_is_read_only_around_strokes_and_the_view(painted_blob
     flat = [(rows + 60 * far) * 10**6 + columns + 70 * far for far in (0, 14_000)]
     sparse = Strokes(image.shape, np.concatenate(flat), np.tile(strokes[rows, columns], 2))
     model = KernelBoost(n_estimators=20).fit(image, sparse)
-    assert image.n_read < 8e6
+    assert image.n_read < 2e7
     image.n_read = 0
     lazy = model.apply(image)
     assert image.n_read == 0

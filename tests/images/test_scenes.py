@@ -86,7 +86,16 @@ def test_a_pixel_is_located_where_its_value_went(factors):
 def test_spacing_is_one_positive_size_an_axis():
     assert check_spacing(2, "CZYX") == (2.0, 2.0, 2.0)
     assert check_spacing(np.float32([1, 2]), "TYX") == (1.0, 2.0)
-    for wrong in ((1, 1, 1), (0, 1), (1, np.nan), (1, np.inf), (-1, 1), "1", (1, None)):
+    for wrong in (
+        (1, 1, 1),
+        (0, 1),
+        (1e-320, 1),
+        (1, np.nan),
+        (1, np.inf),
+        (-1, 1),
+        "1",
+        (1, None),
+    ):
         with pytest.raises(ValueError, match="spacing="):
             check_spacing(wrong, "YXC")
 

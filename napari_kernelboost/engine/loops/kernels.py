@@ -231,7 +231,12 @@ def bin_responses(
 @loop
 def to_blocks(rows: Floats, places: Integers, samples: Floats) -> None:
     """Copy (points, features) into `samples`. `places` holds pairs: a point, then its sample."""
-    for pair in range(len(places)):
-        point, block, lane = places[pair, 0], places[pair, 1] // LANES, places[pair, 1] % LANES
-        for feature in range(index(rows.shape[1])):
-            samples[index(block), feature, index(lane)] = rows[index(point), feature]
+    # A cache line of features at a time, so that neither array is walked against its grain.
+    n_features = rows.shape[1]
+    for start in range(0, len(places), LANES):
+        for first in range(0, n_features, 16):
+            for pair in range(start, min(start + LANES, len(places))):
+                point, sample = index(places[pair, 0]), places[pair, 1]
+                block, lane = index(sample // LANES), index(sample % LANES)
+                for feature in range(index(first), index(min(first + 16, n_features))):
+                    samples[block, feature, lane] = rows[point, feature]

@@ -18,6 +18,13 @@ N_BINS = 256
 
 _F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+_SHUFFLES = {
+    "+avx512bw": ("llvm.x86.avx512.pshuf.b.512", 64),
+    "+avx2": ("llvm.x86.avx2.pshuf.b", 32),
+    "+ssse3": ("llvm.x86.ssse3.pshuf.b.128", 16),
+    "aarch64": ("llvm.aarch64.neon.tbl1.v16i8", 16),
+    "arm64": ("llvm.aarch64.neon.tbl1.v16i8", 16),
+}
 
 
 class Vector(types.Type):
@@ -63,12 +70,12 @@ class _Emitter:
         empty = ir.Constant(ir.VectorType(value.type, 1), ir.Undefined)
         return self.pick(self.ir.insert_element(empty, value, _I32(0)), [0] * count)
 
+    def call(self, name: str, *vectors: Any) -> Any:
+        signature = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, signature, name), vectors)
+
     def math(self, name: str, *vectors: Any) -> Any:
-        kind = vectors[0].type
-        declare: Any = cgutils.get_or_insert_function
-        signature = ir.FunctionType(kind, [kind] * len(vectors))
-        function = declare(self.ir.module, signature, f"llvm.{name}.v{kind.count}f32")
-        return self.ir.call(function, vectors)
+        return self.call(f"llvm.{name}.v{vectors[0].type.count}f32", *vectors)
 
     def extreme(self, comparison: str, first: Any, second: Any) -> Any:
         return self.ir.select(self.ir.fcmp_ordered(comparison, first, second), first, second)
@@ -233,24 +240,31 @@ def set_bit(typing: Any, values: Any, bit: Any) -> Any:
     return _emit(_BYTES(values, _byte), lambda e, values, bit: e.ir.or_(values, e.splat(bit)))
 
 
+def shuffle_bytes(builder: Any, table: Any, codes: Any, triple: str, features: str) -> Any:
+    """table[codes % 16]. LLVM has no portable name for this, and lane by lane is 30x slower."""
+    e, traits = _Emitter(None, builder), {triple.split("-")[0], *features.split(",")}
+    name, width = next((s for trait, s in _SHUFFLES.items() if trait in traits), (None, 1))
+    codes, parts = builder.and_(codes, e.splat(_I8(TABLE_PART - 1))), []
+    for first in range(0, LANES, width):
+        if name is None:
+            value = builder.extract_element(table, builder.extract_element(codes, _I32(first)))
+            parts.append(e.splat(value, 1))
+        else:
+            tables = e.pick(table, [lane % TABLE_PART for lane in range(width)])
+            parts.append(e.call(name, tables, e.pick(codes, range(first, first + width))))
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [e.pick(a, range(2 * a.type.count), b) for a, b in pairs]
+    return parts[0]
+
+
 @intrinsic
 def look_up(typing: Any, array: Any, start: Any, codes: Any) -> Any:
-    """array[start + codes % 16], which LLVM turns into byte shuffles."""
+    """array[start + codes % 16]"""
 
     def body(e: _Emitter, array: Any, start: Any, codes: Any) -> Any:
-        table, parts = e.load(array, start, TABLE_PART), []
-        codes = e.ir.and_(codes, e.splat(_I8(TABLE_PART - 1)))
-        for first in range(0, LANES, TABLE_PART):
-            some = e.pick(codes, range(first, first + TABLE_PART))
-            part = ir.Constant(table.type, ir.Undefined)
-            for lane in map(_I32, range(TABLE_PART)):
-                value = e.ir.extract_element(table, e.ir.extract_element(some, lane))
-                part = e.ir.insert_element(part, value, lane)
-            parts.append(part)
-        while len(parts) > 1:
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [e.pick(a, range(2 * a.type.count), b) for a, b in pairs]
-        return parts[0]
+        triple, _, features = e.context.codegen().magic_tuple()
+        return shuffle_bytes(e.ir, e.load(array, start, TABLE_PART), codes, triple, features)
 
     return _emit(_BYTES(array, _index, codes), body)
 
