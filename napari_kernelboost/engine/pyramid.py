@@ -24,7 +24,8 @@ _DIRECTIONS = ((0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (2, -1), (2, -2), (1, -2)
 _SHORT, _LONG = 4.0, 7.0  # the standard deviation along a line, in samples
 _TOP_LEVEL, _TOP_CONTEXT_LEVEL = 5, 4
 _MOST_SLICES_SKIPPED = 4
-_SINGLE_TAPS, _ACROSS_CHANNELS, _OFF_CENTRE = 0.35, 0.3, 0.3  # chances of such windows
+_MOST_RICH_CHANNELS = 6  # more tell classes apart by themselves, and get only the cheap planes
+_SINGLE_TAPS, _ACROSS_CHANNELS = 0.35, 0.3  # chances of such windows
 _FOLLOWING_BRIGHTNESS = ("intensity", "brightest nearby", "darkest nearby")
 
 
@@ -62,10 +63,7 @@ class _Level:
         self._finer = builder.halve(finer) if level > 1 else finer
         self.smooth = self._blur(self._finer, _BINOMIAL if level else _LIGHT)
         self._name(self.smooth, "intensity")
-        # The Hessian: its trace, yy - xx, and 2 xy.
-        self._laplacian = self._sum(*((axis, _BEND) for axis in self._axes))
-        self._unequal = self._sum((_DOWN, (1, 0, 1)), (_ACROSS, (-1, 0, -1)))
-        self._twisted = self._sum(((0, 1, 1), (0.5, 0, 0.5)), ((0, 1, -1), (-0.5, 0, -0.5)))
+        self._hessian = self._new_hessian()
 
     def add_edges_and_texture(self) -> None:
         slopes = [self._sum((axis, _SLOPE)) for axis in self._axes]
@@ -74,7 +72,7 @@ class _Level:
         self._name(self._blur(band, _FLAT), "texture")
 
     def add_ridges(self) -> None:
-        dark, bright = self._curvatures
+        dark, bright = self._curvatures(self._hessian)
         self._name(dark, "dark ridges")
         self._name(bright, "bright ridges")
 
@@ -101,7 +99,9 @@ class _Level:
 
     def add_densities(self) -> None:
         """How much of this level's dark and bright detail there is in far wider areas."""
-        for plane, sign, shade in zip(self._curvatures, (1, -1), ("dark", "bright"), strict=True):
+        # These run far ahead of the sweep. Sharing a Hessian would keep all rows in between.
+        curvatures = self._curvatures(self._new_hessian())
+        for plane, sign, shade in zip(curvatures, (1, -1), ("dark", "bright"), strict=True):
             pooled = self._builder.add(MAX, [(plane, HERE, sign), (plane, HERE, 0.0)])
             kind = f"density of {shade} detail {1 << self._level} px across"
             for level in range(max(self._level + 1, 2), min(self._level + 4, _TOP_LEVEL) + 1):
@@ -109,16 +109,22 @@ class _Level:
                 if level > self._level + 1:
                     self._builder.name(pooled, kind, level)
 
-    @cached_property
-    def _curvatures(self) -> tuple[int, int]:
+    def _new_hessian(self) -> tuple[int, int, int]:
+        """Its trace, yy - xx, and 2 xy."""
+        return (
+            self._sum(*((axis, _BEND) for axis in self._axes)),
+            self._sum((_DOWN, (1, 0, 1)), (_ACROSS, (-1, 0, -1))),
+            self._sum(((0, 1, 1), (0.5, 0, 0.5)), ((0, 1, -1), (-0.5, 0, -0.5))),
+        )
+
+    def _curvatures(self, hessian: tuple[int, int, int]) -> tuple[int, int]:
         """Twice the eigenvalues: the first is high where dark, the other low where bright."""
-        spread = self._builder.combine(NORM, self._unequal, self._twisted)
-        high = self._builder.combine(SUM, self._laplacian, spread)
-        return high, self._difference(self._laplacian, spread)
+        trace, spread = hessian[0], self._builder.combine(NORM, *hessian[1:])
+        return self._builder.combine(SUM, trace, spread), self._difference(trace, spread)
 
     @cached_property
     def _bends_across(self) -> list[int]:
-        planes, bends = (self._laplacian, self._unequal, self._twisted), []
+        planes, bends = self._hessian, []
         for y, x in _DIRECTIONS:
             weights = np.array([x * x + y * y, x * x - y * y, -2 * x * y]) / (x * x + y * y)
             taps = [(plane, HERE, weight) for plane, weight in zip(planes, weights, strict=True)]
@@ -150,19 +156,22 @@ def pyramid_planes(pyramid: Pyramid) -> Planes:
     builder = PlaneBuilder(pyramid.n_channels + pyramid.n_context)
     for channel in range(pyramid.n_channels + pyramid.n_context):
         finer, is_context = channel, channel >= pyramid.n_channels
+        plain = (pyramid.n_context if is_context else pyramid.n_channels) > _MOST_RICH_CHANNELS
         for number in range((_TOP_CONTEXT_LEVEL if is_context else _TOP_LEVEL) + 1):
             level = _Level(builder, finer, number, pyramid.slice_step(number))
             finer = level.smooth
-            if number <= 1:
+            if not is_context:
+                level.add_edges_and_texture()
+            if number <= 1 or (plain and number <= 3):
                 level.add_ridges()
-            if number <= 2:
+            if plain:
+                continue
+            if number <= 2 or number == _TOP_LEVEL:
                 level.add_lines(_SHORT, "lines")
-            if number >= 1:
+            if 1 <= number <= 4:
                 level.add_lines(_LONG, "long lines")
             if 1 <= number <= 4:
                 level.add_morphology()
-            if not is_context:
-                level.add_edges_and_texture()
             if not is_context and number <= 3:
                 level.add_densities()
     return builder.build()
@@ -184,18 +193,20 @@ def pyramid_windows(pyramid: Pyramid) -> Windows:
     alike: dict[tuple[str, int], list[int]] = defaultdict(list)
     for plane in planes.readable().tolist():
         kind, level = planes.kinds[plane], int(planes.levels[plane])
-        side, step = 5 if kind == "intensity" else 3, _grid_step(level)
-        steps = (max(pyramid.slice_step(level), 1), step, step)
+        # An untied kernel can look at one spot off the centre, so give it room and many tries.
+        roams = kind == "intensity" and not pyramid.tied
+        side = 3 if kind != "intensity" else 5 if not roams else 9 if level else 15
+        steps = (max(pyramid.slice_step(level), 1), _grid_step(level), _grid_step(level))
         builder.hold(plane, Patch((1 if flat else 3, side, side), steps, pyramid.tied))
+        chance, off_centre = (8.0, 0.8) if roams else (1.0, 0.3)
         if planes.channels[plane] < pyramid.n_channels:
             alike[kind, level].append(plane)
-            chance = 1.0
         else:  # the context as a whole is offered about as often as the image
-            chance = pyramid.n_channels / pyramid.n_context
-        shapes = [(1, 3, 3)] + [(1, 5, 5)] * (side == 5) + [(3, 1, 1), (3, 3, 3)] * (not flat)
-        builder.offer([plane], (1, 1, 1), chance * _SINGLE_TAPS, _OFF_CENTRE)
+            chance *= pyramid.n_channels / pyramid.n_context
+        shapes = [(1, 3, 3)] + [(1, 5, 5)] * (side >= 5) + [(3, 1, 1), (3, 3, 3)] * (not flat)
+        builder.offer([plane], (1, 1, 1), chance * _SINGLE_TAPS, off_centre)
         for shape in shapes:
-            builder.offer([plane], shape, chance * (1 - _SINGLE_TAPS) / len(shapes), _OFF_CENTRE)
+            builder.offer([plane], shape, chance * (1 - _SINGLE_TAPS) / len(shapes), off_centre)
     for group in alike.values():
         if len(group) > 1:
             side = 3 if len(group) <= 3 else 1

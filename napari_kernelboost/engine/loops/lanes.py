@@ -72,7 +72,9 @@ class _Emitter:
 
     def call(self, name: str, *vectors: Any) -> Any:
         signature = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
-        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, signature, name), vectors)
+        return self.ir.call(
+            cgutils.get_or_insert_function(self.ir.module, signature, name), vectors
+        )
 
     def math(self, name: str, *vectors: Any) -> Any:
         return self.call(f"llvm.{name}.v{vectors[0].type.count}f32", *vectors)
