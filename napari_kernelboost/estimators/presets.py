@@ -33,7 +33,7 @@ class Preset:
 _SMALL_KERNELS = KernelRule((0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0), ridge=0.5, zero_mean=0.35)
 _BAGGED = Boosting(
     n_trees=200,
-    kernels=replace(_SMALL_KERNELS, jitter=0.1),
+    kernels=replace(_SMALL_KERNELS, jitter=0.25),
     depth=6,
     oblivious=True,
     rate=0.12,
