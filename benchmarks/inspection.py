@@ -93,6 +93,7 @@ def through_window(viewer, panel, model, image, shape):
     ]
     panel.set_subject(None, None, None, None, None)
     viewer.layers.clear()
+    rest(0.2)  # napari can crash if an emptied canvas gets a layer before it is redrawn
     return times
 
 

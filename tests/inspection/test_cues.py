@@ -24,15 +24,15 @@ def bright_at(offset, shape):
     [
         ("paper", (-6, 3), (80, 80)),
         ("paper", (2, -7), (80, 80)),
-        ("fast", (-2, 1), (80, 80)),
-        ("fast", (1, -2), (80, 80)),
-        ("fast", (1, -1, 1), (24, 30, 30)),
+        ("fast", (-3, 4), (80, 80)),
+        ("fast", (5, -2), (80, 80)),
+        ("paper", (1, -1, 2), (16, 24, 24)),
     ],
 )
 def test_a_pixel_at_an_offset_is_found_with_its_signs(preset, offset, shape):
     image, labels = bright_at(offset, shape)
     model = KernelBoost(
-        preset, n_estimators=8 if preset == "paper" else 80, rotation_invariant=False
+        preset, n_estimators=4 if preset == "paper" else None, rotation_invariant=False
     )
     inspector = Inspector(model.fit(image, labels))
     assert peak(inspector.location_map()) == offset
@@ -43,8 +43,8 @@ def test_a_pixel_at_an_offset_is_found_with_its_signs(preset, offset, shape):
     assert tuple(best.origin + np.multiply(tap, best.step))[-len(shape) :] == offset
     assert peak(np.abs(inspector.pattern(best).values))[-len(shape) :] == offset
 
-    inner = (slice(10, -10),) * len(shape)
-    position = np.add(np.unravel_index(image[inner].argmax(), image[inner].shape), 10) - offset
+    inner = (slice(7, -7),) * len(shape)
+    position = np.add(np.unravel_index(image[inner].argmax(), image[inner].shape), 7) - offset
     evidence = inspector.on(image)
     assert evidence.explain(position).label == 2
     assert peak(evidence.explain(position, label=2).heatmap) == offset

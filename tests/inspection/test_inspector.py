@@ -27,7 +27,8 @@ def test_every_filter_is_ranked_once(example):
     assert len(every) == sum(len(stage.biases) for stage in model.model_.stages)
     assert np.all(np.diff([own.importance for own in every]) <= 0)
     assert sum(own.importance for own in every) == pytest.approx(1)
-    assert [len(losses) for losses in inspector.losses()] == [16, 16]
+    trees = [len(stage.forest.scales) for stage in model.model_.stages]
+    assert [len(losses) for losses in inspector.losses()] == trees
 
 
 @pytest.mark.parametrize("by", ["label", "scale", "stage", "channel"])

@@ -110,6 +110,7 @@ def test_only_the_last_of_quick_picks_shows_and_a_new_model_clears_it(
     panel.set_subject(blob_model, cells, cells.data, "YX", None)
     idle(panel)
     assert list(viewer.layers) == [cells]
+    assert not panel.gallery.picked.isVisible()
 
 
 def test_the_gallery_narrows(panel, blob_model):
@@ -267,8 +268,9 @@ def test_in_a_real_window_a_click_or_a_drag_moves_the_marker(
     layer = viewer.add_image(blobs()[0])
     panel = open_panel(viewer, blob_model, layer)
     viewer.window.add_dock_widget(panel)
-    rest(0.1)
+    viewer.window.resize(1300, 700)
     turn_to(panel, panel.why)
+    rest(0.2)
     viewer.reset_view()
 
     def dragged(*points):

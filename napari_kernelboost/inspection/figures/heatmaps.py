@@ -23,6 +23,7 @@ _SIGNED = LinearSegmentedColormap.from_list(
     ["#c8f7fff2", f"{AGAINST}d9", "#0a4a6bb3", "#0000008c", "#7a3a00b3", f"{FOR}d9", "#fff0b0f2"],
     N=511,
 )
+FAINT = 0.4  # the power that lets wide, faint votes show
 _SHOWN_SHARE, _SMALLEST_RADIUS = 0.88, 7
 _PANEL, _GAP, _MOST_CHANNELS = 125, 8, 12
 
@@ -52,7 +53,7 @@ def _location_panels(
     flats = [(title, from_above(subject, heat)) for title, heat in maps]
     radii = _radii(subject, flats[0][1])
     aspect = (2 * radii[1] + 1) / (2 * radii[0] + 1)
-    columns = int(np.clip(sheet.width // (_PANEL * max(aspect, 1) ** 0.7), 1, min(len(flats), 4)))
+    columns = int(np.clip(sheet.width // (_PANEL * max(aspect, 1) ** 0.55), 1, min(len(flats), 4)))
     slot = min((sheet.width + _GAP) / columns, 2 * _PANEL)
     height = (slot - _GAP) / aspect
     for number, (title, heat) in enumerate(flats):
@@ -124,11 +125,8 @@ def arithmetic(why: Explanation) -> str:
     return f"Score {why.score:+.2f}: {votes}, {why.baseline:+.2f} {start}."
 
 
-def signed_colors(levels: NDArray[Any], power: float = 0.5) -> NDArray[Any]:
-    """RGBA for values from -1 to 1. Near 0 it dims an image, so that the rest shows on any.
-
-    A `power` below 1 lets wide, faint votes show.
-    """
+def signed_colors(levels: NDArray[Any], power: float = FAINT) -> NDArray[Any]:
+    """RGBA for values from -1 to 1. Near 0 it dims an image, so that the rest shows on any."""
     colors: NDArray[Any] = _SIGNED(0.5 + 0.5 * np.sign(levels) * np.abs(levels) ** power)
     return colors
 
@@ -163,16 +161,17 @@ def _over(image: NDArray[Any], colors: NDArray[Any], opacity: NDArray[Any]) -> N
 
 
 def _draw_map(sheet: Sheet, x: float, y: float, width: float, picture: NDArray[Any]) -> None:
-    """With a mark around its centre, and a scale bar."""
+    """With marks for its centre, and a scale bar."""
     rows, columns = picture.shape[:2]
     zoom = width / columns
     height = rows * zoom
     sheet.picture(x, y, width, height, picture)
-    near = max(zoom, 5.0)
-    ends = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])[:, None] * [[near], [near + 4]]
+    # The marks point at the centre from the edges, where they hide nothing.
+    centre, sides = np.array([x + width / 2, y + height / 2]), [(0, 1), (0, -1), (1, 0), (-1, 0)]
+    ends = np.array(sides)[:, None] * (np.array([width, height]) / 2 - [[2], [9]]) + centre
     length = max(bar for bar in (1, 2, 5, 10, 20, 50, 100, 200, 500) if bar <= max(columns / 3, 1))
     marks = [
-        *(ends + np.array([x + width / 2, y + height / 2])),
+        *ends,
         [(x + 6, y + height - 6), (x + 6 + length * zoom, y + height - 6)],
     ]
     sheet.lines(marks, "black", 2.6)

@@ -43,7 +43,7 @@ class _HeatmapPage(Page):
         name = case.layer_name(what)
         show_heatmap(self.overlays[0], frame, name, heat, centre, resampled, **style)
         self.overlays[0].set(visible=True)
-        self.marker.show()
+        self.marker.show(over=self.overlays[0].layer)
 
 
 class WherePage(_HeatmapPage):

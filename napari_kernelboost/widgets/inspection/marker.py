@@ -12,7 +12,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_kernelboost.widgets.frames import Frame
 from napari_kernelboost.widgets.inspection.case import Case
-from napari_kernelboost.widgets.overlays import Overlay
+from napari_kernelboost.widgets.overlays import Overlay, keeping_selection, place
 from napari_kernelboost.widgets.viewport import visible_region
 from napari_kernelboost.workbench.regions import centre_of
 
@@ -29,11 +29,13 @@ class Marker(QObject):
         self._case: Case | None = None
         self._at: dict[str, int] | None = None
         self._earlier: Layer | None = None  # the layer that was selected before the marker
+        self._is_out = False
 
     def set_case(self, case: Case | None) -> None:
         """The marker keeps its place for a new model of the same image."""
         if not (case and self._case and _same(case.frame, self._case.frame)):
             self.put_away()
+            self.overlay.remove()
             self._at = None
         self._case = case
 
@@ -51,36 +53,38 @@ class Marker(QObject):
         at = {a: min(max(round(pixel[a]), 0), frame.length(a) - 1) for a in frame.label_axes}
         if at != self._at:
             self._at = at
-            self.show()
             self.moved.emit()
+            self.show()
 
-    def show(self) -> None:
-        """A new marker gets the selection, so that a click moves it and paints nothing."""
+    def show(self, over: Layer | None = None) -> None:
+        """On coming into view it takes the selection, so that a click paints nothing."""
         if (case := self._case) is None:
             return
-        axes, radius, is_new = (
-            case.frame.label_axes,
-            _radius(case.frame),
-            self.overlay.layer is None,
-        )
-        cross = _cross()[tuple(slice(None) if axis in "YX" else None for axis in axes)]
+        axes, radius, layer = case.frame.label_axes, _radius(case.frame), self.overlay.layer
         origin = {a: at - radius * (a in "YX") for a, at in self.place(case).items()}
-        layer = self.overlay.show(
-            case.frame,
-            case.layer_name("marker"),
-            cross,
-            axes,
-            origin=origin,
-            zoom=dict.fromkeys("YX", radius / _FINENESS),
-            colormap=Colormap([[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]], name="marker"),
-            contrast_limits=(0, 1),
-        )
-        if is_new:
+        zoom, layers = dict.fromkeys("YX", radius / _FINENESS), self._viewer.layers
+        if layer is None:
+            self._is_out = False
+            layer = self.overlay.show(
+                case.frame,
+                case.layer_name("marker"),
+                _cross()[tuple(slice(None) if axis in "YX" else None for axis in axes)],
+                axes,
+                origin=origin,
+                zoom=zoom,
+                colormap=Colormap([[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]], name="marker"),
+                contrast_limits=(0, 1),
+            )
             layer.mouse_drag_callbacks.append(self._on_press)
+        place(layer, case.frame.placement(layer.ndim, axes, origin, zoom))
+        if over is not None and layers.index(over) > layers.index(layer):
+            with keeping_selection(self._viewer):
+                layers.move(layers.index(layer), layers.index(over) + 1)
+        if not self._is_out:
             self.pick_up()
 
     def pick_up(self, *_: object) -> None:
-        selection = self._viewer.layers.selection
+        selection, self._is_out = self._viewer.layers.selection, True
         if (layer := self.overlay.layer) is None:
             self.show()
         elif selection.active != layer:
@@ -88,11 +92,12 @@ class Marker(QObject):
         self.overlay.set(visible=True)
 
     def put_away(self) -> None:
+        """Hidden, not removed: napari collects all garbage when a layer goes."""
         layers, layer = self._viewer.layers, self.overlay.layer
         if layer is not None and layers.selection.active == layer and self._earlier in layers:
             layers.selection.active = self._earlier
-        self.overlay.remove()
-        self._earlier = None
+        self.overlay.set(visible=False)
+        self._earlier, self._is_out = None, False
 
     def _on_press(self, layer: Layer, event: Any) -> Iterator[None]:
         # In a 3-D view a click names no one pixel.
@@ -127,5 +132,5 @@ def _cross() -> NDArray[np.float32]:
     """Four white ticks with dark edges, which show on any image and leave the middle free."""
     y, x = np.abs(np.indices((2 * _FINENESS + 1,) * 2) - _FINENESS)
     along, across = np.abs(np.maximum(y, x) - 0.7 * _FINENESS) / 0.3 / _FINENESS, np.minimum(y, x)
-    edge, core = (along <= 1) & (across <= 5), (along <= 0.85) & (across <= 2)
+    edge, core = (along <= 1) & (across <= 3), (along <= 0.88) & (across <= 1)
     return np.select([core, edge], [1, 0.5]).astype(np.float32)

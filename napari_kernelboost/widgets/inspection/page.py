@@ -45,14 +45,15 @@ class Page(Worker):
         self._exports = self.new_lane()
 
     def set_case(self, case: Case | None) -> None:
-        self.lane.cancel()
+        """No layer outlives its model. Those of the page in view are about to be drawn anew."""
         self.case = case
-        if case is None:
-            for overlay in self.overlays:
+        for overlay in self.overlays:
+            overlay.set(visible=False)
+            if case is None or not self.isVisible():
                 overlay.remove()
-        else:
+        if case is not None:
             self.offer(case)
-            self.refresh()
+        self.refresh()
 
     def refresh(self, *_: object) -> None:
         self.lane.cancel()

@@ -7,7 +7,7 @@ from typing import Any
 from napari.layers import Image
 from napari.viewer import ViewerModel
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QTabWidget, QVBoxLayout
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
 from napari_kernelboost.estimators.detector import Detector
 from napari_kernelboost.estimators.kernelboost import KernelBoost
@@ -22,6 +22,8 @@ from napari_kernelboost.widgets.inspection.gallery import GalleryPage
 from napari_kernelboost.widgets.inspection.heatmaps import WherePage, WhyPage
 from napari_kernelboost.widgets.inspection.marker import Marker
 from napari_kernelboost.widgets.inspection.page import Page, Worker, scrolled
+from napari_kernelboost.widgets.jobs import background_lane
+from napari_kernelboost.workbench.jobs import Lane
 
 NO_MODEL = (
     "There is no model yet. Paint a few strokes of each class and press Train, or open a saved "
@@ -44,9 +46,9 @@ class SummaryPage(Page):
         self.figure.show_figure(partial(figures.importances, case.inspector) if case else None)
 
 
-class InspectionPanel(Worker):
+class InspectionPanel(QWidget):
     def __init__(self, viewer: ViewerModel) -> None:
-        super().__init__(viewer)
+        super().__init__()
         self.marker, self.notice, self.tabs = Marker(viewer, self), text_label(), QTabWidget()
         self.gallery, self.summary = GalleryPage(viewer), SummaryPage(viewer)
         self.where, self.why = WherePage(viewer, self.marker), WhyPage(viewer, self.marker)
@@ -66,7 +68,8 @@ class InspectionPanel(Worker):
         layout.addWidget(self.notice)
         layout.addWidget(self.tabs, 1)
 
-        self._workers: list[Worker] = [self, *self.findChildren(Worker)]
+        self.lane = background_lane(self, failed=self._clear)
+        self._workers: list[Worker] = self.findChildren(Worker)
         for worker in self._workers:
             worker.said.connect(self._say)
         self.tabs.currentChanged.connect(self._on_page)
@@ -85,7 +88,10 @@ class InspectionPanel(Worker):
 
     @property
     def is_busy(self) -> bool:
-        return any(lane.job for worker in self._workers for lane in worker.lanes)
+        return any(lane.job for lane in self._lanes())
+
+    def _lanes(self) -> list[Lane]:
+        return [self.lane, *(lane for worker in self._workers for lane in worker.lanes)]
 
     def set_subject(
         self,
@@ -116,8 +122,6 @@ class InspectionPanel(Worker):
             evidence = inspector.on(image, axes, spacing)
             return Case(inspector, evidence, frame, {card.filter.rank: card for card in cards})
 
-        # The earlier model's pages go now, in case this one cannot be shown.
-        self._set_case(None, keep_marker=True)
         self.lane.start(prepare, self._show)
 
     def _show(self, case: Case) -> None:
@@ -130,9 +134,8 @@ class InspectionPanel(Worker):
         self.tabs.hide()
         self._say(notice)
 
-    def _set_case(self, case: Case | None, keep_marker: bool = False) -> None:
-        if not keep_marker:
-            self.marker.set_case(case)
+    def _set_case(self, case: Case | None) -> None:
+        self.marker.set_case(case)
         for page in self._pages.values():
             page.set_case(case)
 
@@ -141,7 +144,8 @@ class InspectionPanel(Worker):
 
     def _on_page(self) -> None:
         self._say(None)
-        self.marker.put_away()  # a page that wants it shows it again, above its own layer
+        if self.tabs.currentWidget() not in (self.where, self.why):
+            self.marker.put_away()
 
     def _reveal(self, filter: Filter) -> None:
         self.tabs.setCurrentWidget(self.gallery)
@@ -162,7 +166,7 @@ class InspectionPanel(Worker):
 
     def closeEvent(self, event: Any) -> None:
         self._clear(NO_MODEL)
-        for lane in (lane for worker in self._workers for lane in worker.lanes):
+        for lane in self._lanes():
             lane.cancel()
         while self._connections:
             emitter, handler = self._connections.pop()

@@ -107,7 +107,7 @@ class PickedPage(Page):
         self._found, frame = found, case.frame
         parts = (
             ("response", found.response, "magma"),
-            ("effect", found.effect, for_and_against(1.5)),
+            ("effect", found.effect, for_and_against(1.0)),
         )
         for overlay, (what, values, colors), limits in zip(
             self.overlays, parts, found.limits, strict=True

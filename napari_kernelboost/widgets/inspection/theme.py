@@ -8,7 +8,7 @@ from napari.utils.colormaps import Colormap
 from napari.utils.theme import get_theme
 from napari.viewer import ViewerModel
 
-from napari_kernelboost.inspection.figures.heatmaps import signed_colors
+from napari_kernelboost.inspection.figures.heatmaps import FAINT, signed_colors
 from napari_kernelboost.inspection.sheet import Style
 
 _ACCENT = "#3f8fe0"
@@ -28,6 +28,6 @@ def _style(theme_id: str) -> Style:
 
 
 @cache
-def for_and_against(power: float = 0.5) -> Colormap:
+def for_and_against(power: float = FAINT) -> Colormap:
     """Orange above 0 and cyan below, on a dimmed image."""
     return Colormap(signed_colors(np.linspace(-1, 1, 255), power), name=f"for and against {power}")
