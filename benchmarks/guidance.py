@@ -1,7 +1,8 @@
 """Do strokes at suggested places beat strokes at random ones? Does the score track the truth?
 
-A simulated painter starts with two strokes a class. Each round it is sent to three places, and
-paints a short stroke of each class within the ring there. F1 is measured on unseen images.
+A simulated painter starts with four strokes a class and image. Each round it is sent to three
+places, and paints a short stroke of each class within the ring there, on a mistake if it sees one.
+Scores are measured on unseen images.
 """
 
 import argparse
@@ -9,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import tasks
+from scipy import ndimage
 from scipy.stats import pearsonr, sem
 from scribble import scribble, stroke_along
 from skimage.morphology import skeletonize
-from sklearn.metrics import f1_score
 
 from napari_kernelboost.estimators.kernelboost import SampleCache
 from napari_kernelboost.images.strokes import Strokes
@@ -27,13 +28,21 @@ from napari_kernelboost.workbench.training_set import TrainingSet
 PLACES = 3
 
 
-def paint_at(place, truth, rng):
+def paint_at(place, truth, guess, rng):
+    """For each class in the ring, a stroke on its largest mistake there, or else its middle."""
     rows, columns = np.ogrid[: truth.shape[0], : truth.shape[1]]
     in_ring = np.hypot(rows - place.position[0], columns - place.position[1]) <= PLACE_SIDE / 2
-    for label in np.unique(truth[in_ring & (truth > 0)]):
-        region = in_ring & (truth == label)
-        if (track := skeletonize(region)).any():
-            place.image.labels[stroke_along(track, rng, PLACE_SIDE // 2) & region] = label
+    box = ndimage.find_objects(in_ring.view(np.uint8))[0]
+    truth = np.where(in_ring, truth, 0)[box]
+    for label in np.unique(truth[truth > 0]):
+        region = target = truth == label
+        wrong, n_wrong = ndimage.label(
+            ndimage.binary_opening(region & (guess[box] != label), np.ones((2, 2)))
+        )
+        if n_wrong:
+            target = wrong == np.bincount(wrong.ravel())[1:].argmax() + 1
+        if (track := skeletonize(target)).any():
+            place.image.labels[box][stroke_along(track, rng, PLACE_SIDE // 2) & region] = label
 
 
 def random_places(truths, rng):
@@ -42,20 +51,18 @@ def random_places(truths, rng):
         yield Place(image, tuple(rng.choice(np.argwhere(truths[image] > 0))))
 
 
-def true_f1(model, task, cache):
-    """The mean over all classes but the background, as the scribble tasks have it."""
-    truth = np.concatenate([t[t > 0] for t in task.test_truths])[::7]
-    guesses = [model.apply(image, cache=cache).labels() for image in task.test_images]
-    guess = np.concatenate([g[t > 0] for g, t in zip(guesses, task.test_truths, strict=True)])[::7]
-    return f1_score(truth, guess, labels=np.unique(truth)[1:], average="macro")
+def true_scores(model, task, cache):
+    """Average precision and F1, on every third row and column."""
+    maps = [model.apply(image, cache=cache).probabilities() for image in task.test_images]
+    return tasks.score([m[:, ::3, ::3] for m in maps], [t[::3, ::3] for t in task.test_truths])
 
 
 def session(task, seed, is_guided, n_rounds, cache):
-    """For each round, the true F1 and the one on held-out strokes."""
+    """For each round, the true average precision and F1, and F1 on held-out strokes."""
     rng, truths, visited, scores = np.random.default_rng(seed), {}, [], []
     for number, (pixels, truth) in enumerate(zip(task.images, task.truths, strict=True)):
         image = PaintedImage(str(number), Picture(pixels, "YXC"[: pixels.ndim]))
-        image.labels, image.mask = scribble(truth, 10 * seed + number, strokes=2), Mask(truth)
+        image.labels, image.mask = scribble(truth, 10 * seed + number, strokes=4), Mask(truth)
         truths[image] = truth
     while True:
         for image in truths:
@@ -63,7 +70,7 @@ def session(task, seed, is_guided, n_rounds, cache):
         data = TrainingSet.of(list(truths), None, Settings())
         model = data.settings.estimator().fit(*data.arguments(), cache=cache)
         held_out = [f1 for label, f1 in score_strokes(data, cache=cache).f1.items() if label > 1]
-        scores.append((true_f1(model, task, cache), np.mean(held_out)))
+        scores.append((*true_scores(model, task, cache), np.mean(held_out)))
         if len(scores) > n_rounds:
             return scores
         if is_guided:
@@ -72,7 +79,8 @@ def session(task, seed, is_guided, n_rounds, cache):
             places = list(random_places(truths, rng))
         visited += places
         for place in places:
-            paint_at(place, truths[place.image], rng)
+            guess = model.apply(place.image.picture.data, cache=cache).labels()
+            paint_at(place, truths[place.image], guess, rng)
 
 
 def main():
@@ -84,8 +92,8 @@ def main():
     parser.add_argument("--tests", type=int, default=3, help="unseen images a task")
     options = parser.parse_args()
 
-    print(f"{'true F1':12} {'at first':>9} {'random':>9} {'suggested':>9}")
-    runs = []  # by task, seed, random or guided, round, true or held-out
+    print(f"{'AP / F1':12} {'at first':>12} {'random':>12} {'suggested':>12}")
+    runs = []  # by task, seed, random or guided, round, and kind of score
     for name in options.tasks:
         task, cache = tasks.load(name, options.data, options.tests), SampleCache()
         runs.append(
@@ -94,14 +102,16 @@ def main():
                 for seed in range(options.seeds)
             ]
         )
-        true = np.mean(runs[-1], 0)[..., 0]
-        print(f"{name:12} {true[0, 0]:9.3f} {true[0, -1]:9.3f} {true[1, -1]:9.3f}", flush=True)
-    true, held_out = np.moveaxis(np.array(runs), -1, 0)
-    gains = (true[:, :, 1, -1] - true[:, :, 0, -1]).ravel()
-    print(
-        f"Suggested places gain {gains.mean():+.3f} (standard error {sem(gains):.3f}) over random "
-        f"ones, and win {np.sum(gains > 0)} of {len(gains)} sessions."
-    )
+        mean = np.mean(runs[-1], 0)
+        cells = [f"{ap:.3f}/{f1:.3f}" for ap, f1, _ in (mean[0, 0], mean[0, -1], mean[1, -1])]
+        print(f"{name:12}", *(f"{cell:>12}" for cell in cells), flush=True)
+    precision, true, held_out = np.moveaxis(np.array(runs), -1, 0)
+    for name, scores in (("average precision", precision), ("F1", true)):
+        gains = (scores[:, :, 1, -1] - scores[:, :, 0, -1]).ravel()
+        print(
+            f"In {name}, suggested places gain {gains.mean():+.3f} (standard error "
+            f"{sem(gains):.3f}) over random ones, and win {np.sum(gains > 0)} of {len(gains)}."
+        )
     for index, name in enumerate(("random", "suggested")):
         x, y = held_out[:, :, index], true[:, :, index]
         within = [(z - z.mean(-1, keepdims=True)).ravel() for z in (x, y)]

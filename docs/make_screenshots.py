@@ -16,7 +16,7 @@ from PIL import Image
 from qtpy.QtWidgets import QDialog
 
 from napari_kernelboost.widgets.launch import prepare
-from napari_kernelboost.widgets.result_layers import Display
+from napari_kernelboost.widgets.layers.result_layers import Display
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from window import drag, picture_of, rest, settle, wait_until
@@ -33,32 +33,32 @@ def grab(widget, part=None):
 
 
 def save(image, name):
-    image.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
+    image.save(IMAGES / name, quality=85, subsampling=0, optimize=True)
 
 
 def screenshots(widget):
     viewer, bench = widget.controller.viewer, widget.controller.bench
     widget.training.train_button.click()
     wait_until(lambda: bench.advisor.score)
-    save(grab(widget), "widget.png")
+    save(grab(widget), "widget.jpg")
 
     widget.guidance.displays[Display.UNCERTAINTY].click()
     widget.guidance.place_button.click()
-    save(grab(widget), "guidance.png")
+    save(grab(widget), "guidance.jpg")
     widget.guidance.displays[Display.SEGMENTATION].click()
     widget.controller.pointer.remove()
     viewer.reset_view()
 
+    widget.training.train_button.click()
     widget.objects.fields["min_size"].value = 30
     settle(widget)
     widget.objects.measure_button.click()
-    bench.report("")
     tabs = []
     for index in range(4):
         widget.tabs.setCurrentIndex(index)
         tabs.append(np.asarray(grab(widget, widget)))
         if widget.tabs.tabText(index) == "Measure":
-            save(grab(widget), "measure.png")
+            save(grab(widget), "measure.jpg")
     save(Image.fromarray(np.hstack(tabs)), "tabs.png")
     widget.tabs.setCurrentIndex(0)
 
@@ -84,7 +84,7 @@ def animation(widget):
     frames = [
         frame.resize((900, 900 * frame.height // frame.width), Image.LANCZOS) for frame in frames
     ]
-    palette = frames[-2].quantize(255, Image.Quantize.FASTOCTREE)
+    palette = frames[-2].quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=2)
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [*[900] * (len(frames) - 2), 2000, 2500]
     first.save(

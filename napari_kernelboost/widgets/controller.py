@@ -9,9 +9,11 @@ from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_kernelboost.widgets.jobs import Waker
-from napari_kernelboost.widgets.links import Links
-from napari_kernelboost.widgets.pointer import Pointer
-from napari_kernelboost.widgets.result_layers import ResultLayers
+from napari_kernelboost.widgets.layers.layer_sync import LayerSync
+from napari_kernelboost.widgets.layers.links import Links
+from napari_kernelboost.widgets.layers.pointer import Pointer
+from napari_kernelboost.widgets.layers.result_layers import ResultLayers
+from napari_kernelboost.widgets.layers.switching import Switcher
 from napari_kernelboost.widgets.viewport import visible_region
 from napari_kernelboost.workbench.documents import Documents
 from napari_kernelboost.workbench.exports import Exports
@@ -45,9 +47,11 @@ class Controller(QObject):
         self.session = self.bench.session
         self.documents = Documents(self.bench, self._on_opened)
         self.exports = Exports(self.bench, self.documents)
-        self.links = Links(viewer, self.bench, self._on_set_aside)
+        self.links = Links(viewer, self.bench)
+        self.switcher = Switcher(self.links)
+        self._sync = LayerSync(self.links, self.switcher, self._on_set_aside)
         self.results = ResultLayers(viewer, self.bench)
-        self.pointer = Pointer(viewer, self.links)
+        self.pointer = Pointer(self.links, self.switcher)
         self._layers_have_changed = True
         self._is_turning = False
         self._keys: list[str] = []
@@ -118,9 +122,10 @@ class Controller(QObject):
         self.bench.next_place(lambda place: self.bench.report(self.pointer.suggest(place)))
 
     def close(self) -> None:
-        """Let go of the viewer. It touches no Qt object, since those may be gone already."""
+        """Stop all work, and let go of the viewer."""
         if self.bench.is_closed:
             return
+        self._timer.stop()
         for event, handler in self._connections:
             event.disconnect(handler)
         for key in self._keys:
@@ -138,7 +143,7 @@ class Controller(QObject):
             self._sync_layers()
             self._follow_view()
             self.bench.poll()
-            self.links.update()
+            self._sync.update()
             self.results.update(self.links.current)
             self.pointer.update(self.session.revision)
             self.changed.emit()
@@ -149,7 +154,7 @@ class Controller(QObject):
         if self._layers_have_changed:
             self._layers_have_changed = False
             try:
-                self.links.sync()
+                self._sync.take_in_layers()
             except ValueError as error:
                 self.alert(str(error))
 
@@ -171,9 +176,11 @@ class Controller(QObject):
         self._wake()
 
     def _on_opened(self) -> None:
-        self.links.show_project()
+        self._sync.take_in_project()
         self.opened.emit()
 
     def _on_set_aside(self, image: PaintedImage) -> None:
         text = f"A layer of {image.name} was closed. Its strokes are kept, but not trained on."
-        self.noticed.emit(Notice(text, (("Bring it back", partial(self.links.switch_to, image)),)))
+        self.noticed.emit(
+            Notice(text, (("Bring it back", partial(self.switcher.switch_to, image)),))
+        )

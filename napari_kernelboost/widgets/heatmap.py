@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from napari_kernelboost.widgets.frames import Frame
 from napari_kernelboost.widgets.overlays import Overlay
 
+_SHOWN_SHARE = 0.995  # of a map's weight, along each axis
+
 
 def show_heatmap(
     overlay: Overlay,
@@ -39,6 +41,24 @@ def show_heatmap(
     return layer
 
 
+def in_corner(
+    locations: NDArray[Any], window: Mapping[str, slice], resampled: Sequence[float] | None
+) -> tuple[NDArray[Any], dict[str, float]]:
+    """A map seen from above and without its faint rim, and the centre that puts it where it
+    hides least: in the corner of `window`."""
+    heat = locations.sum(0) if locations.ndim == 3 else locations
+    zoom, centre = heatmap_zoom("YX", resampled), {}
+    for dimension, axis in enumerate("YX"):
+        middle, span = heat.shape[dimension] // 2, window[axis]
+        profile = heat.sum(1 - dimension)
+        within = np.bincount(np.abs(np.arange(len(profile)) - middle), profile).cumsum()
+        room = max(int((span.stop - span.start) / zoom[axis] - 1) // 2, 0)
+        radius = min(int(np.searchsorted(within, _SHOWN_SHARE * within[-1])), room)
+        heat = heat.take(np.arange(middle - radius, middle + radius + 1), dimension)
+        centre[axis] = span.start + radius * zoom[axis]
+    return heat, centre
+
+
 def heatmap_zoom(axes: str, resampled: Sequence[float] | None) -> dict[str, float]:
     """The image's pixels to one of the model's, along each of these last axes of ZYX."""
     factors = list(resampled or [1.0] * len(axes))[-len(axes) :]
@@ -49,6 +69,6 @@ def heatmap_zoom(axes: str, resampled: Sequence[float] | None) -> dict[str, floa
 def _glow() -> Colormap:
     """Inferno, fading out where little is read, so that the image shows through."""
     levels = np.linspace(0, 1, 256)
-    colors = ensure_colormap("inferno").map(levels)
-    colors[:, 3] = np.minimum(levels * 8, 1)
+    colors = ensure_colormap("inferno").map(0.2 + 0.8 * levels)
+    colors[:, 3] = np.minimum(levels * 3, 1)
     return Colormap(colors, name="filter locations")

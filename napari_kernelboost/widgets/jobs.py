@@ -41,5 +41,5 @@ def background_lane(
 
     mailbox = Mailbox(Waker(deliver, owner).wake)
     lane = Lane(mailbox, failed)
-    owner.destroyed.connect(lambda: lane.cancel())
+    owner.destroyed.connect(lane.cancel)
     return lane

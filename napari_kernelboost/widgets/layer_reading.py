@@ -54,11 +54,9 @@ def read_layers(layers: Sequence[Image], axes: str | None = None) -> tuple[Pictu
         return Picture(ChannelStack(list(map(plain_data, layers))), "C" + stated, spacing), is_guess
     if file and _is_shown_raw(layer, file, shape):
         return Picture(file.data, file.axes, spacing), False
-    if not layer.rgb:
+    with suppress(ValueError):  # unless it is truly in colour
         return Picture(plain_data(layer), stated, spacing), is_guess
     data = full_resolution(layer)
-    if isinstance(data, np.ndarray) and is_grey(data, -1):
-        return Picture(window(data[..., 0], shape), stated, spacing), is_guess
     colours = (*whole(data.shape[:-1]), slice(0, 3))
     return Picture(window(data, (*shape, 3), colours), stated + "C", spacing), is_guess
 
@@ -94,9 +92,12 @@ def can_be_channel(layer: Layer, of: Image) -> bool:
 
 def plain_data(layer: Layer) -> Any:
     """A grey or labels layer's pixels, without the axes of length 1."""
-    if getattr(layer, "rgb", False):
-        raise ValueError(f"{layer.name} is in colour. One grey channel, or labels, are needed.")
-    return window(full_resolution(layer), used_shape(layer))
+    data = full_resolution(layer)
+    if not getattr(layer, "rgb", False):
+        return window(data, used_shape(layer))
+    if isinstance(data, np.ndarray) and is_grey(data, -1):
+        return window(data[..., 0], used_shape(layer))
+    raise ValueError(f"{layer.name} is in colour. One grey channel, or labels, are needed.")
 
 
 def full_resolution(layer: Layer) -> Any:

@@ -1,14 +1,14 @@
 """The KernelBoost widget: its panels, its keys, and its end."""
 
 from pathlib import Path
-from typing import Any
 
 from napari.viewer import ViewerModel
-from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
-from qtpy.QtWidgets import QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtCore import QCoreApplication, QSize, Qt
+from qtpy.QtWidgets import QSizePolicy, QTabWidget, QVBoxLayout
 
 from napari_kernelboost.widgets.controller import Controller
 from napari_kernelboost.widgets.controls import SPACING, page
+from napari_kernelboost.widgets.docked import Docked
 from napari_kernelboost.widgets.panels.banner import Banner
 from napari_kernelboost.widgets.panels.batch import BatchPanel
 from napari_kernelboost.widgets.panels.classes import ClassesPanel
@@ -22,7 +22,7 @@ from napari_kernelboost.widgets.panels.source import SourcePanel
 from napari_kernelboost.widgets.panels.training import TrainingPanel
 
 
-class KernelBoostWidget(QWidget):
+class KernelBoostWidget(Docked):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self.controller = controller = Controller(napari_viewer, self)
@@ -56,7 +56,7 @@ class KernelBoostWidget(QWidget):
                 "N": controller.action(controller.show_next_place),
             }
         )
-        self.destroyed.connect(lambda: controller.close())
+        self.destroyed.connect(controller.bench.close)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self._shut_down)
         controller.start()
@@ -68,14 +68,6 @@ class KernelBoostWidget(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(340, 600)
-
-    def closeEvent(self, event: Any) -> None:
-        self._shut_down()
-
-    def changeEvent(self, event: Any) -> None:
-        # napari closes a dock by taking the widget out of it, and sends no close event.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._shut_down()
 
     def _shut_down(self) -> None:
         if not self.controller.bench.is_closed:

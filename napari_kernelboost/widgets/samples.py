@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage import data, draw, morphology, transform
 
-from napari_kernelboost.widgets.class_colors import CLASSES_KEY, label_colors
+from napari_kernelboost.widgets.layers.class_colors import CLASSES_KEY, label_colors
 
 LayerData = tuple[Any, dict[str, Any], str]
 

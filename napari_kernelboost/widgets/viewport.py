@@ -7,8 +7,11 @@ from itertools import product
 import numpy as np
 from napari.viewer import ViewerModel
 
+from napari_kernelboost.images.strokes import Strokes
 from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.widgets.frames import Frame
+
+_WIDEST_FIELD = 6000  # pixels
 
 
 def shown_slices(viewer: ViewerModel, frame: Frame) -> dict[str, int]:
@@ -49,11 +52,19 @@ def go_to(viewer: ViewerModel, frame: Frame, position: Sequence[int], field: int
     camera.zoom = min(viewer.canvas.size) / (field * pixel_size)
 
 
-def fit(viewer: ViewerModel, frame: Frame) -> None:
-    """Fill the screen with this image, whatever hidden ones reach beyond it."""
-    slices = shown_slices(viewer, frame)
-    centre = [slices.get(axis, frame.length(axis) // 2) for axis in frame.label_axes]
-    go_to(viewer, frame, centre, round(1.05 * max(map(frame.length, "YX"))))
+def fit(viewer: ViewerModel, frame: Frame, strokes: Strokes) -> None:
+    """Fill the screen with this image, whatever hidden ones reach beyond it.
+
+    In a stack or a huge image, go to where there are strokes.
+    """
+    slices, side = shown_slices(viewer, frame), max(map(frame.length, "YX"))
+    centre = {axis: slices.get(axis, frame.length(axis) // 2) for axis in frame.label_axes}
+    if len(strokes.indices):
+        painted = np.unravel_index(strokes.indices[len(strokes.indices) // 2], strokes.shape)
+        places = zip(frame.label_axes, map(int, painted), strict=True)
+        centre |= {axis: at for axis, at in places if axis in slices or side > _WIDEST_FIELD}
+        side = min(side, _WIDEST_FIELD)
+    go_to(viewer, frame, list(centre.values()), round(1.05 * side))
 
 
 def face(viewer: ViewerModel, frame: Frame) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache
 from napari_kernelboost.workbench.guidance import Place, suggest_places
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
+from napari_kernelboost.workbench.painted import PaintedImage
 from napari_kernelboost.workbench.scoring import Score, score_strokes
 from napari_kernelboost.workbench.training_set import Example, TrainingSet
 
@@ -22,6 +23,7 @@ class Advisor:
         self.searching = Lane(mailbox, failed)
         self._cache = cache
         self._topic: tuple[TrainingSet | None, int | None] = (None, None)
+        self._scored_images: set[PaintedImage] = set()
         self._places: list[Place] = []
         self._searched: tuple[KernelBoost, tuple[Example, ...]] | None = None
         self._visited: deque[Place] = deque(maxlen=20)
@@ -30,6 +32,8 @@ class Advisor:
         """Forget the score, unless it is of these strokes and this stage."""
         if (data, stage) != self._topic:
             self.scoring.cancel()
+            if data and not self._scored_images & {example.image for example in data.examples}:
+                self.trend.clear()
             self._topic, self.score, self.problem = (data, stage), None, None
 
     def start_scoring(self, delay: float = 0) -> None:
@@ -68,8 +72,10 @@ class Advisor:
 
     def _scored(self, score: Score) -> None:
         self.score = score
-        if self._topic[1] is None:
+        data, stage = self._topic
+        if data and stage is None:
             self.trend.append(score.mean)
+            self._scored_images = {example.image for example in data.examples}
 
     def _fail(self, message: str) -> None:
         self.problem = message

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache
 from napari_kernelboost.images.axes import Shape
 from napari_kernelboost.images.tiles import Region, tiles
 from napari_kernelboost.workbench.arrays import plane_chunks
 from napari_kernelboost.workbench.painted import PaintedImage
+from napari_kernelboost.workbench.picture import Picture
 from napari_kernelboost.workbench.regions import around
 from napari_kernelboost.workbench.scanning import points_of
 from napari_kernelboost.workbench.training_set import Example
@@ -46,23 +48,44 @@ def suggest_places(
     cache: SampleCache | None = None,
     cancel: Callable[[], bool] | None = None,
 ) -> list[Place]:
-    """Uncertain, unpainted places that are far from each other and from those `visited`."""
-    places, worth = list[Place](), list[float]()
+    """Uncertain, unpainted places that differ from each other, away from those `visited`."""
+    places, doubts, looks = list[Place](), list[float](), list[list[float]]()
     for example, region in _survey(examples, seed=len(visited)):
         picture = example.picture
         prediction = model.apply(picture.data, picture.axes, picture.spacing, cache=cache)
-        doubt = uncertainty(prediction.probabilities(region, cancel=cancel))
-        for position, value in _peaks(doubt, example, region):
-            places.append(Place(example.image, position))
-            worth.append(value)
-    scores, chosen = np.array(worth), list[Place]()
+        worth = _worth(
+            uncertainty(prediction.probabilities(region, cancel=cancel)), example, region
+        )
+        pixels, corner = _grey(picture, region), np.array([span.start for span in region])
+        for square in tiles(worth.shape, plane_chunks(picture.label_axes, PLACE_SIDE)):
+            part = worth[square]
+            peak = np.unravel_index(part.argmax(), part.shape) + np.array([s.start for s in square])
+            places.append(Place(example.image, tuple((corner + peak).tolist())))
+            doubts.append(float(part.max()))
+            ring = around(peak.tolist(), plane_chunks(picture.label_axes, PLACE_SIDE), worth.shape)
+            looks.append(_look(pixels[ring]))
+    return _choose(places, np.array(doubts), np.array(looks), n_places, visited) if places else []
+
+
+def _choose(
+    places: list[Place],
+    doubts: NDArray[Any],
+    looks: NDArray[Any],
+    n_places: int,
+    visited: Sequence[Place],
+) -> list[Place]:
+    """Doubt counts for more where other doubtful places look alike, and then no more."""
+    looks = (looks - looks.mean(0)) / np.maximum(looks.std(0), np.finfo(float).tiny)
+    likeness = np.exp(-cdist(looks, looks, "sqeuclidean") / 1.5)
     for place in visited:
-        scores *= _novelty(places, place)
-    while len(chosen) < n_places and scores.any():
-        chosen.append(places[scores.argmax()])
+        doubts = doubts * _novelty(places, place)
+    chosen: list[Place] = []
+    while len(chosen) < n_places and doubts.any():
+        best = (doubts * np.sqrt(likeness @ doubts)).argmax()
+        chosen.append(places[best])
         # Other images get their turn, unless this one is far more uncertain.
-        same_image = np.array([place.image is chosen[-1].image for place in places])
-        scores *= _novelty(places, chosen[-1]) * np.where(same_image, 0.8, 1)
+        turn = np.where([place.image is chosen[-1].image for place in places], 0.8, 1)
+        doubts = doubts * _novelty(places, chosen[-1]) * (1 - likeness[best]) * turn
     return chosen
 
 
@@ -81,23 +104,30 @@ def _survey(examples: Sequence[Example], seed: int) -> Iterator[tuple[Example, R
             yield example, around(centre.tolist(), sides, shape)
 
 
-def _peaks(doubt: NDArray[Any], example: Example, region: Region) -> Iterator[tuple[Shape, float]]:
-    """The best spot in each small square, and the doubt that a stroke there could settle."""
+def _worth(doubt: NDArray[Any], example: Example, region: Region) -> NDArray[Any]:
+    """The doubt that strokes around each pixel could settle. 0 beside strokes and off the mask."""
     axes, corner = example.picture.label_axes, np.array([span.start for span in region])
-    points = np.array(points_of(example.scan.strokes)) - corner[:, None]
+    points = np.array(points_of(example.scan.strokes)).T - corner
     painted = np.zeros(doubt.shape, bool)
-    painted[tuple(points[:, ((points >= 0) & (doubt.shape > points.T).T).all(0)])] = True
+    painted[tuple(points[((points >= 0) & (points < doubt.shape)).all(1)].T)] = True
     free = ~ndimage.maximum_filter(painted, plane_chunks(axes, PLACE_SIDE // 4))
     if example.mask:
         free &= example.mask[region]
-    worth = ndimage.uniform_filter(
-        doubt * free, plane_chunks(axes, PLACE_SIDE // 2), mode="constant"
-    )
-    worth = worth.clip(0) * free
-    for square in tiles(worth.shape, plane_chunks(axes, PLACE_SIDE)):
-        part = worth[square]
-        peak = np.unravel_index(part.argmax(), part.shape)
-        yield tuple((corner + [span.start for span in square] + peak).tolist()), float(part[peak])
+    sides = plane_chunks(axes, PLACE_SIDE * 5 // 6)
+    return np.asarray(ndimage.uniform_filter(doubt * free, sides, mode="constant").clip(0) * free)
+
+
+def _grey(picture: Picture, region: Region) -> NDArray[np.float64]:
+    spans = dict(zip(picture.label_axes, region, strict=True))
+    pixels = np.asarray(picture.data[tuple(spans.get(axis, slice(None)) for axis in picture.axes)])
+    channels = (picture.axes.index("C"),) if "C" in picture.axes else ()
+    return np.asarray(np.nan_to_num(pixels.mean(channels, np.float64), posinf=0, neginf=0))
+
+
+def _look(patch: NDArray[Any]) -> list[float]:
+    """A few numbers that are close for patches that look alike."""
+    roughness = np.abs(np.diff(patch.ravel(), prepend=patch.flat[0])).mean()
+    return [patch.mean(), patch.std(), roughness, patch.min(), patch.max()]
 
 
 def _novelty(places: Sequence[Place], seen: Place) -> NDArray[np.float64]:
@@ -110,4 +140,4 @@ def _novelty(places: Sequence[Place], seen: Place) -> NDArray[np.float64]:
             for place in places
         ]
     )
-    return np.interp(distances, (PLACE_SIDE, 3 * PLACE_SIDE), (0, 1))
+    return np.asarray(np.interp(distances, (PLACE_SIDE, 3 * PLACE_SIDE), (0, 1)))

@@ -154,10 +154,8 @@ class Workbench:
         """Stop all work but saving, and keep unsaved strokes for recovery."""
         if self.is_closed:
             return
+        self.is_closed, self.mailbox.wake = True, lambda: None
         self.saving.join()
-        self.mailbox.wake = lambda: None
-        self.mailbox.deliver()
-        self.is_closed = True
         self.preview.cancel()
         advisor, trainer = self.advisor, self.trainer
         for lane in (

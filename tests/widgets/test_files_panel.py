@@ -39,6 +39,42 @@ def test_a_project_reopens_and_asks_for_a_moved_image(
         np.testing.assert_array_equal(other.layers[name].data, viewer.layers[name].data)
 
 
+def test_files_that_are_dropped_can_be_images_masks_or_the_same_image_again(
+    viewer, open_widget, painted_blobs, train, tmp_path
+):
+    pixels, strokes, _ = painted_blobs()
+    mask = np.broadcast_to(255 * (np.arange(70) < 50), pixels.shape).astype(np.uint8)
+    iio.imwrite(tmp_path / "a.png", pixels)
+    iio.imwrite(tmp_path / "field.png", np.stack([mask] * 3, -1))
+    widget = open_widget(viewer)
+    viewer.open([tmp_path / "a.png", tmp_path / "field.png"])
+    settle(widget)
+    assert widget.images.table.topLevelItemCount() == 2
+    widget.source.image.setCurrentText("a")
+    click(widget, widget.source.create_button)
+    viewer.layers["a strokes"].data[...] = strokes
+    widget.settings.mask_choice.setCurrentText("field")
+    train(widget)
+    assert widget.images.table.topLevelItemCount() == 1
+
+    viewer.layers.remove("a")
+    settle(widget)
+    viewer.open(tmp_path / "a.png")
+    settle(widget)
+    assert [x.name for x in viewer.layers if "strokes" in x.name] == ["a strokes"]
+    np.testing.assert_array_equal(viewer.layers["a strokes"].data, strokes)
+    np.testing.assert_array_equal(viewer.layers["a segmentation"].data > 0, mask > 0)
+
+
+def test_an_image_taken_off_the_list_comes_back_with_its_strokes(viewer, trained_widget):
+    counts = trained_widget.controller.session.current.scan.counts
+    click(trained_widget, trained_widget.images.remove_button)
+    assert trained_widget.images.table.topLevelItemCount() == 0
+    trained_widget.controller.switcher.choose(viewer.layers["cells"])
+    settle(trained_widget)
+    assert trained_widget.controller.session.current.scan.counts == counts
+
+
 def test_unsaved_strokes_are_offered_back(viewer, trained_widget, open_widget):
     viewer.layers["strokes"].paint((30, 30), 2)
     trained_widget.close()
@@ -65,7 +101,7 @@ def test_the_table_counts_what_is_shown_and_goes_when_that_changes(viewer, train
     settle(trained_widget)
     click(trained_widget, panel.measure_button)
     area = np.mean(viewer.layers["cells segmentation"].data == 2)
-    assert panel.table.topLevelItem(1).text(1) == f"{area:.1%}"
+    assert panel.table.topLevelItem(0).text(1) == f"{area:.1%}"
     assert not panel.table.isHidden()
     click(trained_widget, panel.reset_button)
     assert panel.table.isHidden()

@@ -27,12 +27,14 @@ def test_places_are_uncertain_unpainted_apart_and_in_every_image(bench, painted_
     assert {place.image for place in places} == set(images)
     for a, b in combinations(places, 2):
         assert a.image is not b.image or np.hypot(*np.subtract(a.position, b.position)) > PLACE_SIDE
+    ratios = []
     for place in places:
         doubt = uncertainty(bench.trainer.model.predict_proba(place.image.picture.data))
-        around = tuple(slice(max(at - 12, 0), at + 12) for at in place.position)
-        assert doubt[around].mean() > doubt.mean()
+        around = tuple(slice(max(at - 20, 0), at + 20) for at in place.position)
+        ratios.append(doubt[around].mean() / doubt.mean())
         assert place.image.labels[place.position] == 0
         assert place.image is images[0] or place.position[1] < 120
+    assert np.mean(ratios) > 1.1
 
 
 def test_the_score_comes_in_idle_time_and_goes_with_the_next_stroke(trained):

@@ -5,10 +5,10 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QTreeWidgetItem
 
-from napari_kernelboost.widgets.brush import Brush
 from napari_kernelboost.widgets.controller import Controller
 from napari_kernelboost.widgets.controls import column, tip
 from napari_kernelboost.widgets.layer_reading import can_be_channel
+from napari_kernelboost.widgets.layers.brush import Brush
 from napari_kernelboost.widgets.panels.base import Panel
 from napari_kernelboost.widgets.panels.table import Table, is_ticked, tick
 
@@ -26,7 +26,9 @@ class ChannelsPanel(Panel):
 
     def refresh(self) -> None:
         brush = self.controller.links.current
-        names, self._others = (_names(brush), self._other_layers(brush)) if brush else ([], [])
+        names, self._others = (
+            (channel_names(brush), self._other_layers(brush)) if brush else ([], [])
+        )
         self.setVisible(len(names) + len(self._others) > 1)
         chosen = self._chosen(len(names))
         with QSignalBlocker(self.table):
@@ -43,7 +45,7 @@ class ChannelsPanel(Panel):
             return []
         return [
             x
-            for x in links.free_images()
+            for x in links.spare_images()
             if can_be_channel(x, link.layers[0]) and x != link.mask_layer
         ]
 
@@ -53,7 +55,8 @@ class ChannelsPanel(Panel):
         index, n_channels = self.table.indexOfTopLevelItem(item), brush.image.picture.n_channels
         chosen = self._chosen(n_channels)
         if index >= n_channels:
-            brush.link.set_layers([*brush.link.layers, self._others[index - n_channels]])
+            brush.link.set_layers([*brush.link.layers, added := self._others[index - n_channels]])
+            self.controller.links.claim(added)
             index, n_channels = n_channels, n_channels + 1
         chosen = chosen | {index} if is_ticked(item) else chosen - {index}
         if not chosen:
@@ -61,7 +64,7 @@ class ChannelsPanel(Panel):
         self.session.configure(channels=None if len(chosen) == n_channels else sorted(chosen))
 
 
-def _names(brush: Brush) -> list[str]:
+def channel_names(brush: Brush) -> list[str]:
     layers, n_channels = brush.link.layers, brush.image.picture.n_channels
     if len(layers) == n_channels:
         return [layer.name for layer in layers]

@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QVBoxLayout
 
 from napari_kernelboost.widgets.controller import Controller
 from napari_kernelboost.widgets.panels.base import Panel
+from napari_kernelboost.widgets.panels.channels import channel_names
 
 
 class FiltersPanel(Panel):
@@ -23,7 +24,10 @@ class FiltersPanel(Panel):
 
             self.inspection = InspectionPanel(self.controller.viewer)
             self._layout.addWidget(self.inspection)
-        self.bench.mailbox.wake()
+        self._set_inspecting(True)
+
+    def hideEvent(self, event: Any) -> None:
+        self._set_inspecting(False)
 
     def refresh(self) -> None:
         if self.inspection is None:
@@ -50,7 +54,12 @@ class FiltersPanel(Panel):
         if subject and brush:
             picture, model = brush.image.picture, self.controller.documents.finished_model()
             self.inspection.set_subject(
-                model, brush.link.layers[0], picture.data, picture.axes, picture.spacing
+                model,
+                brush.link.layers[0],
+                picture.data,
+                picture.axes,
+                picture.spacing,
+                channel_names(brush),
             )
         else:
             self.inspection.set_subject(None, None, None, None, None)
@@ -58,3 +67,7 @@ class FiltersPanel(Panel):
     def release(self) -> None:
         if self.inspection is not None:
             self.inspection.close()
+
+    def _set_inspecting(self, is_inspecting: bool) -> None:
+        self.controller.results.is_inspecting = is_inspecting
+        self.bench.mailbox.wake()

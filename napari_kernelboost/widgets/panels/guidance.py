@@ -12,8 +12,8 @@ from napari_kernelboost.widgets.controls import (
     text_label,
     tip,
 )
+from napari_kernelboost.widgets.layers.result_layers import Display
 from napari_kernelboost.widgets.panels.base import Panel
-from napari_kernelboost.widgets.result_layers import Display
 
 _DISPLAY_HELP = {
     Display.SEGMENTATION: "Each pixel in the colour of its class. The background stays clear.",

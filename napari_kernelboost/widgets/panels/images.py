@@ -71,7 +71,7 @@ class ImagesPanel(Panel):
     def _on_clicked(self, item: QTreeWidgetItem) -> None:
         if not self._was_ticked:
             image = self._images[self.table.indexOfTopLevelItem(item)]
-            self.controller.attempt(self.controller.links.switch_to, image)
+            self.controller.attempt(self.controller.switcher.switch_to, image)
         self._was_ticked = False
 
     def _on_ticked(self, item: QTreeWidgetItem) -> None:
@@ -93,9 +93,9 @@ class ImagesPanel(Panel):
         if image and (
             not is_only_copy or dialogs.confirm(self, f"Delete the strokes of {image.name}?")
         ):
-            self.controller.links.forget(image)
+            self.controller.switcher.forget(image)
             if self.session.images:
-                self.controller.links.switch_to(self.session.images[-1])
+                self.controller.switcher.switch_to(self.session.images[-1])
 
     def _locate(self, image: PaintedImage | None = None) -> None:
         if image := image or self.session.current:
@@ -125,7 +125,7 @@ class ImagesPanel(Panel):
         if image and (
             path := dialogs.ask_file(self, "Import strokes", self.folder, dialogs.IMAGES)
         ):
-            self.controller.links.switch_to(image, to_import=True)
+            self.controller.switcher.switch_to(image, to_import=True)
             self.controller.documents.import_strokes(image, path)
 
     def _export(self) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from magicgui.widgets import CheckBox, FloatSlider, SpinBox
 from qtpy.QtWidgets import QMenu
@@ -110,7 +110,11 @@ class ObjectsPanel(Panel):
     def _show(self, subject: object, measurements: Measurements) -> None:
         self._measured, rows = subject, measurements.summary
         is_timelapse = rows[-1]["frame"] != 0
-        self.table.show_rows([_cells(entry, is_timelapse) for entry in rows[:_MOST_ROWS]])
+        background = self.session.objects.background_label(
+            [cast(int, entry["label"]) for entry in rows]
+        )
+        shown = [entry for entry in rows if entry["label"] != background][:_MOST_ROWS]
+        self.table.show_rows([_cells(entry, is_timelapse) for entry in shown])
         self.units.setText(
             f"Size is an object's mean, in {rows[0]['size_unit']}. Intensity is the first "
             "channel's mean. The exported tables have more."

@@ -89,7 +89,8 @@ class SettingsPanel(Panel):
                 ", ".join(f"{n:g}" for n in (picture and picture.spacing) or ())
             )
         masks: list[tuple[str, Any]] = [("None", None)]
-        masks += [(layer.name, layer) for layer in self.controller.links.mask_choices()]
+        layers = [*self.controller.links.labels_choices(), *self.controller.links.spare_images()]
+        masks += [(layer.name, layer) for layer in layers if brush and layer != brush.layer]
         mask = brush and (
             brush.link.mask_layer if brush.link.mask_layer is not None else brush.image.mask
         )
@@ -105,6 +106,7 @@ class SettingsPanel(Panel):
             layer is None or layer is not brush.image.mask
         ):
             brush.link.set_mask(layer)
+            self.controller.links.claim(layer)
 
     def _set_pixel_size(self) -> None:
         image, is_typed = self.session.current, self.pixel_size.isModified()

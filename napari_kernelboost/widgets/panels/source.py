@@ -3,13 +3,13 @@
 from itertools import permutations
 from typing import Any
 
-from qtpy.QtWidgets import QFormLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_kernelboost.widgets import dialogs
-from napari_kernelboost.widgets.brush import Brush, mismatch
 from napari_kernelboost.widgets.controller import Controller
 from napari_kernelboost.widgets.controls import Choice, button, column, form, show_text, text_label
 from napari_kernelboost.widgets.frames import UNUSED, used_shape
+from napari_kernelboost.widgets.layers.brush import Brush, mismatch
 from napari_kernelboost.widgets.panels.base import Panel
 from napari_kernelboost.widgets.viewport import face
 
@@ -34,7 +34,9 @@ class SourcePanel(Panel):
         self.note = text_label()
         self._form = form(("Image", self.image), ("Axes", self.axes), ("Strokes", self.strokes))
         column(self._form, self.note, self.create_button, into=self)
-        self.image.chosen.connect(lambda layer: controller.attempt(controller.links.choose, layer))
+        self.image.chosen.connect(
+            lambda layer: controller.attempt(controller.switcher.choose, layer)
+        )
         self.axes.chosen.connect(lambda axes: controller.attempt(self._set_axes, axes))
         self.strokes.chosen.connect(lambda layer: controller.attempt(self._set_strokes, layer))
 
@@ -64,16 +66,14 @@ class SourcePanel(Panel):
         return _WINDOWED if brush.link.is_windowed else None
 
     def _show_field(self, field: QWidget, is_shown: bool) -> None:
-        layout = self._form.layout()
-        assert isinstance(layout, QFormLayout)
-        for widget in filter(None, (field, layout.labelForField(field))):
+        for widget in (field, self._form.layout().labelForField(field)):
             widget.setVisible(is_shown)
 
     def _start_strokes(self) -> None:
         image = self.session.current
         question = "Start again, and discard the strokes of the layer that was closed?"
         if image and (not image.is_painted or dialogs.confirm(self, question)):
-            self.controller.links.start_strokes()
+            self.controller.switcher.start_strokes()
 
     def _set_axes(self, axes: str) -> None:
         if brush := self.controller.links.current:

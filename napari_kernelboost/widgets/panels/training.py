@@ -70,8 +70,8 @@ class TrainingPanel(Panel):
 
     def _idle_text(self) -> str:
         trainer, preview = self.bench.trainer, self.bench.preview
-        current = self.session.current
-        if current and not current.included and self.controller.links.can_paint:
+        brush = self.controller.links.current
+        if brush and brush.layer is not None and not brush.image.included:
             return "This image's strokes are not used. To learn from them, tick it in Images."
         if preview.problem and not trainer.has_problem:
             return f"The model does not suit this image. {preview.problem}"

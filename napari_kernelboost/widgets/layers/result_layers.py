@@ -4,17 +4,16 @@ from enum import Enum
 from functools import partial
 from typing import Any
 
-import numpy as np
 from napari.layers import Labels
 from napari.viewer import ViewerModel
 from numpy.typing import NDArray
 
 from napari_kernelboost.images.tiles import Region
-from napari_kernelboost.widgets.brush import Brush
-from napari_kernelboost.widgets.class_colors import set_colors
 from napari_kernelboost.widgets.frames import Frame
-from napari_kernelboost.widgets.heatmap import heatmap_zoom, show_heatmap
-from napari_kernelboost.widgets.link import Link
+from napari_kernelboost.widgets.heatmap import in_corner, show_heatmap
+from napari_kernelboost.widgets.layers.brush import Brush
+from napari_kernelboost.widgets.layers.class_colors import set_colors
+from napari_kernelboost.widgets.layers.link import Link
 from napari_kernelboost.widgets.overlays import Overlay, tint
 from napari_kernelboost.widgets.viewport import shown_slices
 from napari_kernelboost.workbench.results import (
@@ -28,6 +27,7 @@ from napari_kernelboost.workbench.workbench import Workbench
 
 # napari takes a while over each new layer, so the window gets a turn after this many.
 _NEW_LAYERS_AT_ONCE = 4
+_HEATMAP = -1
 
 
 class Display(Enum):
@@ -41,6 +41,7 @@ class ResultLayers:
 
     def __init__(self, viewer: ViewerModel, bench: Workbench) -> None:
         self.display, self.is_hidden = Display.SEGMENTATION, False
+        self.is_inspecting = False  # the Filters tab then draws a heatmap of its own
         self._viewer, self._bench = viewer, bench
         self._overlays: dict[int, Overlay] = {}
         self._heatmap = Overlay(viewer)
@@ -52,12 +53,12 @@ class ResultLayers:
         self._visible: dict[int, bool] = {}
 
     def set_display(self, display: Display) -> None:
-        self.display, self.is_hidden, self._visible = display, False, {}
+        self.display, self.is_hidden = display, False
+        self._visible = {_HEATMAP: self._visible.get(_HEATMAP, False)}
         self._bench.mailbox.wake()
 
     def toggle(self) -> None:
         self.is_hidden, self._visible = not self.is_hidden, {}
-        self._heatmap.set(visible=not self.is_hidden)
         self._bench.mailbox.wake()
 
     def update(self, brush: Brush | None) -> None:
@@ -85,13 +86,14 @@ class ResultLayers:
         if preview.locations is not None and preview.locations is not self._locations:
             self._locations = preview.locations
             self._show_locations(preview.locations, maps, link)
+        self._set_visible(_HEATMAP, self._heatmap, not (self.is_hidden or self.is_inspecting))
         if is_new:
             brush.pick_up()
 
     def remove(self) -> None:
         for overlay in [*self._overlays.values(), self._heatmap]:
             overlay.remove()
-        self._overlays, self._source = {}, None
+        self._overlays, self._source, self._visible = {}, None, {}
 
     def detach(self) -> None:
         """Leave the layers to the user. From now on, lazy ones predict whatever is drawn."""
@@ -125,7 +127,7 @@ class ResultLayers:
                 {"opacity": 0.55}
                 if kind
                 else {
-                    "opacity": 0.8,
+                    "opacity": 0.7,
                     "contrast_limits": (0, 1),
                     "colormap": tint(self._color(index, maps)),
                 }
@@ -158,24 +160,18 @@ class ResultLayers:
                 set_colors(layer, colors | {background: "transparent"})
             elif self._changed(layer, "color", color := self._color(index, maps)):
                 layer.colormap = tint(color)
-            if self._visible.get(index) != wanted:
-                layer.visible = self._visible[index] = wanted
+            self._set_visible(index, overlay, wanted)
+
+    def _set_visible(self, index: int, overlay: Overlay, is_wanted: bool) -> None:
+        if self._visible.get(index) != is_wanted and overlay.layer is not None:
+            self._visible[index] = is_wanted
+            overlay.set(visible=is_wanted)
 
     def _show_locations(self, locations: NDArray[Any], maps: Maps, link: Link) -> None:
-        """Seen from above, in the corner of the image, where it hides least."""
-        heat = locations.sum(0) if locations.ndim == 3 else locations
-        zoom, centre = heatmap_zoom("YX", maps.prediction.resampled), {}
         window = dict(zip(link.frame.label_axes, link.window, strict=True))
-        for dimension, axis in enumerate("YX"):
-            room = int((window[axis].stop - window[axis].start) / zoom[axis] - 1) // 2
-            radius = min(heat.shape[dimension] // 2, max(room, 0))
-            heat = heat.take(np.arange(-radius, radius + 1) + heat.shape[dimension] // 2, dimension)
-            centre[axis] = window[axis].start + radius * zoom[axis]
+        heat, centre = in_corner(locations, window, resampled := maps.prediction.resampled)
         name = f"{link.image.name} filter locations"
-        resampled = maps.prediction.resampled
-        show_heatmap(
-            self._heatmap, link.frame, name, heat, centre, resampled, visible=not self.is_hidden
-        )
+        show_heatmap(self._heatmap, link.frame, name, heat, centre, resampled)
 
     def _name(self, index: int, maps: Maps, link: Link) -> str:
         if index < FIRST_PROBABILITY:

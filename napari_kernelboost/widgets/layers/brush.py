@@ -6,11 +6,11 @@ from typing import Any
 from napari.layers import Labels
 
 from napari_kernelboost.images.tiles import Region
-from napari_kernelboost.widgets.class_colors import dress, remembered_classes
-from napari_kernelboost.widgets.edit_watcher import EditWatcher
 from napari_kernelboost.widgets.frames import Frame, layer_shape, used_shape
 from napari_kernelboost.widgets.layer_reading import plain_data
-from napari_kernelboost.widgets.link import Link
+from napari_kernelboost.widgets.layers.class_colors import dress, remembered_classes
+from napari_kernelboost.widgets.layers.edit_watcher import EditWatcher
+from napari_kernelboost.widgets.layers.link import Link
 from napari_kernelboost.widgets.overlays import keeping_selection, place, set_visible
 from napari_kernelboost.workbench.regions import whole
 
@@ -51,9 +51,10 @@ class Brush:
             layer.visible = False
             self.create()
 
-    def create(self) -> None:
+    def create(self, replacing: Labels | None = None) -> None:
         """Add a layer to paint on, with whatever strokes the image has."""
-        image, old, link = self.image, self.layer, self.link
+        image, link = self.image, self.link
+        old = self.layer if replacing is None else replacing
         image.ensure_labels(self._session.classes.labels)
         spans = dict(zip(image.picture.label_axes, link.window, strict=True))
         everything = zip(self._axes, whole(image.labels.shape), strict=True)

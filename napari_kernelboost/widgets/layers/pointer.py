@@ -1,9 +1,9 @@
 """Leading the user's eye to a place: the view moves there, and a ring marks it."""
 
 import numpy as np
-from napari.viewer import ViewerModel
 
-from napari_kernelboost.widgets.links import Links
+from napari_kernelboost.widgets.layers.links import Links
+from napari_kernelboost.widgets.layers.switching import Switcher
 from napari_kernelboost.widgets.overlays import Overlay, tint
 from napari_kernelboost.widgets.viewport import go_to
 from napari_kernelboost.workbench.guidance import PLACE_SIDE, Place
@@ -12,9 +12,9 @@ _FINENESS = 4  # the ring's pixels to one of the image's
 
 
 class Pointer:
-    def __init__(self, viewer: ViewerModel, links: Links) -> None:
-        self._viewer, self._links = viewer, links
-        self._ring = Overlay(viewer)
+    def __init__(self, links: Links, switcher: Switcher) -> None:
+        self._viewer, self._links, self._switcher = links.viewer, links, switcher
+        self._ring = Overlay(links.viewer)
         self._place: Place | None = None
         self._revision = 0
 
@@ -23,12 +23,14 @@ class Pointer:
         if place is None:
             return "The model is sure everywhere that is not painted. Look for mistakes yourself."
         self.point_at(place)
-        return "The model is unsure in the ring. Paint a short stroke of each class that is there."
+        return (
+            "The model is unsure in the ring. Paint over what it has wrong there, class by class."
+        )
 
     def point_at(self, place: Place) -> None:
         brush = self._links.current
         if brush is None or brush.image is not place.image or brush.layer is None:
-            self._links.switch_to(place.image)
+            self._switcher.switch_to(place.image)
         if (brush := self._links.current) is None:
             return
         frame, self._place = brush.link.frame, place
