@@ -7,14 +7,27 @@ if TYPE_CHECKING:
     from napari_kernelboost.errors import Cancelled
     from napari_kernelboost.estimators.detector import Detector
     from napari_kernelboost.estimators.kernelboost import KernelBoost
+    from napari_kernelboost.estimators.metrics import Evaluation, without_boundaries
+    from napari_kernelboost.estimators.objects import ObjectSettings
     from napari_kernelboost.inspection.inspector import Inspector
 
-__all__ = ["Cancelled", "Detector", "Inspector", "KernelBoost"]
+__all__ = [
+    "Cancelled",
+    "Detector",
+    "Evaluation",
+    "Inspector",
+    "KernelBoost",
+    "ObjectSettings",
+    "without_boundaries",
+]
 _HOMES = {
     "Cancelled": "errors",
     "Detector": "estimators.detector",
+    "Evaluation": "estimators.metrics",
     "Inspector": "inspection.inspector",
     "KernelBoost": "estimators.kernelboost",
+    "ObjectSettings": "estimators.objects",
+    "without_boundaries": "estimators.metrics",
 }
 
 

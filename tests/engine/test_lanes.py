@@ -1,8 +1,10 @@
 """The raw vector loads and stores, and the bounds checks that stand guard over them."""
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
+from llvmlite import ir
 from twins import random_forest
 
 from napari_kernelboost.engine.loops import lanes
@@ -64,3 +66,31 @@ def test_any_float_lands_in_a_bin():
     out = np.empty(LANES, np.uint8)
     binned(np.resize(np.float32(values), LANES), out)
     assert out[: len(values)].tolist() == [0, 0, 0, 0, 1, 127, 128, 254, 255, 255, 255, 255, 0]
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "instruction", "count"),
+    [
+        ("x86_64-unknown-linux-gnu", "+avx2,+avx512bw", "vpshufb", 1),
+        ("x86_64-pc-windows-msvc", "+avx2,-avx512bw", "vpshufb", 2),
+        ("x86_64-apple-darwin", "+ssse3,-avx2", "pshufb", 4),
+        ("aarch64-unknown-linux-gnu", "+neon", "tbl", 4),
+        ("arm64-apple-darwin", "", "tbl", 4),
+    ],
+)
+def test_leaves_are_looked_up_by_byte_shuffles_on_each_processor(
+    triple, features, instruction, count
+):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        target = llvm.Target.from_triple(triple)
+    except RuntimeError:
+        pytest.skip(f"this llvmlite cannot compile for {triple}")
+    table, codes = (ir.VectorType(ir.IntType(8), size) for size in (16, LANES))
+    function = ir.Function(ir.Module(), ir.FunctionType(codes, [table, codes]), "leaves")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(lanes.shuffle_bytes(builder, *function.args, triple, features))
+    machine = target.create_target_machine(features=features)
+    assembly = machine.emit_assembly(llvm.parse_assembly(str(function.module)))
+    assert assembly.count(f"\t{instruction}") == count
