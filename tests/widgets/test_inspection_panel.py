@@ -175,6 +175,7 @@ def test_the_marker_hands_back_the_selection_and_closing_leaves_nothing(viewer, 
     panel.why.pick_button.click()
     assert viewer.layers.selection.active.name == "cells marker"
     panel.hide()
+    idle(panel)
     assert viewer.layers.selection.active is strokes
     assert names(viewer) == ["cells", strokes.name]
     panel.show()

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from napari.viewer import ViewerModel
 from numpy.typing import NDArray
-from qtpy.QtCore import QTimer
 from qtpy.QtGui import QImage, QPainter
 
 from napari_kernelboost.inspection.sheet import Style, rendered
-from napari_kernelboost.widgets.inspection.page import Worker
+from napari_kernelboost.widgets.inspection.page import Worker, later
 from napari_kernelboost.widgets.inspection.theme import themed
 
 _NARROWEST, _SETTLING_MS = 240, 80
@@ -23,10 +22,7 @@ class FigureView(Worker):
         self.image = QImage()
         self._make: Callable[[Style], Figure] | None = None
         self._style: Style | None = None
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(_SETTLING_MS)
-        self._timer.timeout.connect(self.restyle)
+        self._timer = later(self, self.restyle, _SETTLING_MS)
 
     def show_figure(self, make: Callable[[Style], Figure] | None) -> None:
         """The earlier figure stays until this one is ready."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from napari.viewer import ViewerModel
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QGridLayout, QMenu, QScrollArea, QVBoxLayout, QWidget
 
 from napari_kernelboost.inspection.sheet import save
@@ -43,6 +43,8 @@ class Page(Worker):
         self.case: Case | None = None
         self.overlays: list[Overlay] = []
         self._exports = self.new_lane()
+        # Not at once: Qt also hides widgets while it tears the viewer down.
+        self._hiding = later(self, self._hide_layers)
 
     def set_case(self, case: Case | None) -> None:
         """No layer outlives its model. Those of the page in view are about to be drawn anew."""
@@ -73,13 +75,16 @@ class Page(Worker):
     def hideEvent(self, event: Any) -> None:
         if not event.spontaneous():
             self.lane.cancel()
-            for overlay in self.overlays:
-                overlay.set(visible=False)
+            self._hiding.start()
 
-    def stack(self, *parts: QWidget, margin: int = SPACING) -> None:
+    def _hide_layers(self) -> None:
+        for overlay in () if self.isVisible() else self.overlays:
+            overlay.set(visible=False)
+
+    def stack(self, *parts: QWidget) -> None:
         """One above the other. The last takes the spare height."""
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, margin, 0, 0)
+        layout.setContentsMargins(0, SPACING, 0, 0)
         layout.setSpacing(SPACING)
         for part in parts:
             layout.addWidget(part, int(part is parts[-1]))
@@ -140,6 +145,15 @@ class Choices(QWidget):
     def _on_chosen(self, key: str, value: Any) -> None:
         self.values[key] = value
         self.changed.emit()
+
+
+def later(owner: QWidget, call: Callable[[], None], milliseconds: int = 0) -> QTimer:
+    """A timer that calls once after its last `start`, unless its owner has gone by then."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(call)
+    return timer
 
 
 def stage_options(case: Case) -> Options:

@@ -21,7 +21,7 @@ from napari_kernelboost.widgets.inspection.figure_view import FigureView
 from napari_kernelboost.widgets.inspection.gallery import GalleryPage
 from napari_kernelboost.widgets.inspection.heatmaps import WherePage, WhyPage
 from napari_kernelboost.widgets.inspection.marker import Marker
-from napari_kernelboost.widgets.inspection.page import Page, Worker, scrolled
+from napari_kernelboost.widgets.inspection.page import Page, Worker, later, scrolled
 from napari_kernelboost.widgets.jobs import background_lane
 from napari_kernelboost.workbench.jobs import Lane
 
@@ -72,6 +72,7 @@ class InspectionPanel(QWidget):
         self._workers: list[Worker] = self.findChildren(Worker)
         for worker in self._workers:
             worker.said.connect(self._say)
+        self._hiding = later(self, self._put_marker_away)
         self.tabs.currentChanged.connect(self._on_page)
         self.why.list.picked.connect(self._reveal)
         camera = viewer.scene.camera.events
@@ -144,7 +145,10 @@ class InspectionPanel(QWidget):
 
     def _on_page(self) -> None:
         self._say(None)
-        if self.tabs.currentWidget() not in (self.where, self.why):
+        self._put_marker_away()
+
+    def _put_marker_away(self) -> None:
+        if not (self.where.isVisible() or self.why.isVisible()):
             self.marker.put_away()
 
     def _reveal(self, filter: Filter) -> None:
@@ -161,8 +165,7 @@ class InspectionPanel(QWidget):
             self.gallery.picked.view_timer.start()
 
     def hideEvent(self, event: Any) -> None:
-        if not event.spontaneous():
-            self.marker.put_away()
+        self._hiding.start()
 
     def closeEvent(self, event: Any) -> None:
         self._clear(NO_MODEL)

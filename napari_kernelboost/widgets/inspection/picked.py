@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 from napari.viewer import ViewerModel
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 
 from napari_kernelboost.engine.loops.records import Floats
 from napari_kernelboost.images.tiles import Region
@@ -18,7 +18,7 @@ from napari_kernelboost.inspection.sheet import PRINT, Style
 from napari_kernelboost.widgets.controls import Choice, button, row
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.inspection.figure_view import FigureView
-from napari_kernelboost.widgets.inspection.page import Page, scrolled
+from napari_kernelboost.widgets.inspection.page import Page, later, scrolled
 from napari_kernelboost.widgets.inspection.theme import for_and_against
 from napari_kernelboost.widgets.overlays import Overlay
 from napari_kernelboost.widgets.viewport import shown_slices, visible_region
@@ -61,10 +61,7 @@ class PickedPage(Page):
             row(self.shown, self.export, self.close_button, stretch=0), scrolled(self.figure)
         )
         self.shown.chosen.connect(self._show_chosen)
-        self.view_timer = QTimer(self)
-        self.view_timer.setSingleShot(True)
-        self.view_timer.setInterval(_SETTLING_MS)
-        self.view_timer.timeout.connect(self._follow_view)
+        self.view_timer = later(self, self._follow_view, _SETTLING_MS)
         self._filter: Filter | None = None
         self._found: _Findings | None = None
 
