@@ -92,6 +92,8 @@ def test_from_boxes_to_a_table_and_another_image(widget, viewer, scattered_rings
     widget.threshold.value = 100
     assert len(viewer.layers) == 4 and viewer.layers["=rings detections"].nshapes == 0
     widget.threshold.value = 0
+    labels = viewer.layers["=rings detections"].text.values
+    assert list(labels) == [f"{score:.1f}" for score in scores]
     answer(ask_save=tmp_path / "boxes.csv")
     press(widget, widget.export_button)
     rows = list(csv.DictReader((tmp_path / "boxes.csv").read_text("utf-8-sig").splitlines()))

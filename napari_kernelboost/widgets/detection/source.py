@@ -16,13 +16,14 @@ from napari_kernelboost.widgets.overlays import (
     OVERLAY_KEY,
     is_overlay,
     keeping_selection,
-    set_visible,
+    place,
 )
 from napari_kernelboost.widgets.viewport import shown_slices
 from napari_kernelboost.workbench.arrays import window
 
 Slice = tuple[int, ...]  # an index for each of time and depth that the image has
 MOST_SHOWN = 3000  # napari takes seconds to draw more shapes
+_FOUND_COLOR = "#ffd23f"
 _CORNERS = np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
 _HALF = 0.5  # napari counts from the centre of the first pixel, and boxes from its edge
 
@@ -78,7 +79,7 @@ class Source:
 
     def add_shapes(self, name: str, color: str) -> Shapes:
         """An empty layer on the image, ready for drawing."""
-        layer = self._shapes(None, name=f"{self.layer.name} {name}", edge_color=color)
+        layer = self._shapes(name=f"{self.layer.name} {name}", edge_color=color)
         self._viewer.add_layer(layer)
         layer.mode = "add_rectangle"
         return layer
@@ -90,32 +91,37 @@ class Source:
         shown, rectangles = shown_slices(self._viewer, self._frame), []
         for at, box in scored:
             y, x = (box[:2] + _CORNERS * box[2:4] - _HALF).T
-            place = shown | dict(zip(self.stacked, at, strict=True)) | {"Y": y, "X": x}
-            columns = np.broadcast_arrays(*(place[axis] for axis in self._frame.axes))
+            where = shown | dict(zip(self.stacked, at, strict=True)) | {"Y": y, "X": x}
+            columns = np.broadcast_arrays(*(where[axis] for axis in self._frame.axes))
             rectangles.append(np.column_stack(columns))
-        name = f"{self.layer.name} detections"
-        layer = self._shapes(
-            rectangles or None,
-            edge_color="#ffd23f",
-            features={"score": np.array([box[4] for _, box in scored])},
-            text={"string": "{score:.1f}", "color": "#ffd23f", "size": 8, "anchor": "upper_left"},
-        )
-        layer.metadata[OVERLAY_KEY] = str(layer.unique_id)
-        with keeping_selection(self._viewer):
-            for old in [x for x in self._viewer.layers if x.name == name and is_overlay(x)]:
-                set_visible(layer, old.visible)
-                layer.text.visible = old.text.visible
-                self._viewer.layers.remove(old)
-            layer.name = name
-            self._viewer.add_layer(layer)
+        layer = self._detections_layer()
+        layer.data = []
+        if rectangles:
+            layer.add_rectangles(rectangles)
+        layer.features = {"score": np.array([box[4] for _, box in scored])}
+        layer.text.string = "{score:.1f}"
+        layer.refresh_text()
         layer.editable = False  # the next search would undo an edit; a duplicate is the user's
 
-    def _shapes(self, data: Any, **style: Any) -> Shapes:
+    def _detections_layer(self) -> Shapes:
+        """Reused where it can be, since removing a layer stalls napari."""
+        name, ndim = f"{self.layer.name} detections", self.layer.ndim
+        for layer in self._viewer.layers:
+            if layer.name == name and is_overlay(layer) and layer.ndim == ndim:
+                place(layer, self._frame.placement(ndim, self._frame.axes))
+                return layer
+        text = {"color": _FOUND_COLOR, "size": 8, "anchor": "upper_left"}
+        layer = self._shapes(name=name, edge_color=_FOUND_COLOR, text=text)
+        layer.metadata[OVERLAY_KEY] = str(layer.unique_id)
+        with keeping_selection(self._viewer):
+            self._viewer.add_layer(layer)
+        return layer
+
+    def _shapes(self, **style: Any) -> Shapes:
         ndim, side = self.layer.ndim, max(map(self.picture.length, "YX"))
         placement = self._frame.placement(ndim, self._frame.axes)
         width = float(np.clip(side // 400, 1, 3))
         return Shapes(
-            data,
             ndim=ndim,
             face_color="transparent",
             edge_width=width,

@@ -15,6 +15,7 @@ from napari_kernelboost.estimators.detector import Detector
 from napari_kernelboost.images.tables import write_csv
 from napari_kernelboost.widgets import dialogs
 from napari_kernelboost.widgets.controls import (
+    SPACING,
     ProgressRow,
     button,
     field,
@@ -118,7 +119,7 @@ class DetectorWidget(Docked):
         files = row(self.open_button, self.save_button, self.export_button)
         parts = (self.inputs, settings, self.train_button, self.progress, self.status)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setContentsMargins(0, SPACING, 0, 0)
         layout.addWidget(self.tabs)
         self.tabs.addTab(page(*parts, self._searching, self.locations, files), "Detect")
         self.tabs.addTab(self.filters, "Filters")
