@@ -33,18 +33,18 @@ def grab(widget, part=None):
 
 
 def save(image, name):
-    image.save(IMAGES / name, quality=85, subsampling=0, optimize=True)
+    image.save(IMAGES / name, quality=90)
 
 
 def screenshots(widget):
     viewer, bench = widget.controller.viewer, widget.controller.bench
     widget.training.train_button.click()
     wait_until(lambda: bench.advisor.score)
-    save(grab(widget), "widget.jpg")
+    save(grab(widget), "widget.webp")
 
     widget.guidance.displays[Display.UNCERTAINTY].click()
     widget.guidance.place_button.click()
-    save(grab(widget), "guidance.jpg")
+    save(grab(widget), "guidance.webp")
     widget.guidance.displays[Display.SEGMENTATION].click()
     widget.controller.pointer.remove()
     viewer.reset_view()
@@ -58,8 +58,8 @@ def screenshots(widget):
         widget.tabs.setCurrentIndex(index)
         tabs.append(np.asarray(grab(widget, widget)))
         if widget.tabs.tabText(index) == "Measure":
-            save(grab(widget), "measure.jpg")
-    save(Image.fromarray(np.hstack(tabs)), "tabs.png")
+            save(grab(widget), "measure.webp")
+    save(Image.fromarray(np.hstack(tabs)), "tabs.webp")
     widget.tabs.setCurrentIndex(0)
 
 

@@ -93,7 +93,7 @@ def page(*parts: QWidget) -> QScrollArea:
     layout.setSpacing(2 * SPACING)
     for part in parts:
         layout.addWidget(part)
-    layout.addStretch()
+    layout.addStretch(1)
     area = QScrollArea()
     area.setWidgetResizable(True)
     area.setFrameShape(QScrollArea.Shape.NoFrame)

@@ -70,5 +70,5 @@ def _glow() -> Colormap:
     """Inferno, fading out where little is read, so that the image shows through."""
     levels = np.linspace(0, 1, 256)
     colors = ensure_colormap("inferno").map(0.2 + 0.8 * levels)
-    colors[:, 3] = np.minimum(levels * 3, 1)
+    colors[:, 3] = np.clip(levels * 3.5 - 0.15, 0, 1)
     return Colormap(colors, name="filter locations")

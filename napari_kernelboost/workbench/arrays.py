@@ -28,6 +28,10 @@ class RegionArray(ABC):
     @abstractmethod
     def read(self, region: Region) -> NDArray[Any]: ...
 
+    def read_finished(self, region: Region) -> NDArray[Any]:
+        """Like `read`, but waiting for any values that are still being computed."""
+        return self.read(region)
+
     def write(self, region: Region, values: NDArray[Any]) -> None:
         raise TypeError("This array is read-only.")
 
@@ -35,7 +39,7 @@ class RegionArray(ABC):
         return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.read(whole(self.shape)), dtype)
+        return np.asarray(self.read_finished(whole(self.shape)), dtype)
 
     def __getitem__(self, key: Any) -> Any:
         if _is_points(key):
@@ -141,6 +145,11 @@ class Window(RegionArray):
 
     def read(self, region: Region) -> NDArray[Any]:
         return np.asarray(self._array[self._outer(region)]).reshape(shape_of(region))
+
+    def read_finished(self, region: Region) -> NDArray[Any]:
+        if not isinstance(self._array, RegionArray):
+            return self.read(region)
+        return self._array.read_finished(self._outer(region)).reshape(shape_of(region))
 
     def write(self, region: Region, values: NDArray[Any]) -> None:
         outer = self._outer(region)

@@ -1,5 +1,6 @@
 """Keeping the maps of the current image up to date, starting with what is in view."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +12,14 @@ from napari_kernelboost.estimators.kernelboost import SampleCache
 from napari_kernelboost.estimators.objects import segment
 from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
-from napari_kernelboost.workbench.regions import centre_of, middle, overlap, whole
-from napari_kernelboost.workbench.results import FIRST_PROBABILITY, SEGMENTATION, Maps, Subject
+from napari_kernelboost.workbench.regions import centre_of, middle, overlap, shape_of, whole
+from napari_kernelboost.workbench.results import (
+    DENSE_PIXELS,
+    FIRST_PROBABILITY,
+    SEGMENTATION,
+    Maps,
+    Subject,
+)
 
 # The pixels of one job: the view in one go, the rest in steps that a new view can get between.
 _VIEW_PIXELS = 2048 * 2048
@@ -68,16 +75,16 @@ class Preview:
         if maps is None or self.lane.job:
             return
         view = self._clipped_view(maps)
-        maps.trim(view)
+        wanted = _surroundings(maps, view)
+        maps.trim(wanted)
         self._working_on = self._gap_in_view(maps)
         self.view_is_current = self._working_on is None
         subject, prediction = maps.subject, maps.prediction
         if self.view_is_current and self.locations is None:
             self.lane.start(partial(_locate, subject), self._located, "Predicting")
             return
-        if self.view_is_current and maps.is_whole:
-            everything = whole(subject.picture.label_shape)
-            self._working_on = maps.coverage.next_gap(everything, centre_of(view), _REST_PIXELS)
+        if self.view_is_current:
+            self._working_on = maps.coverage.next_gap(wanted, centre_of(view), _REST_PIXELS)
         if self._working_on:
             work = partial(_predict, maps, subject, prediction, self._working_on)
             self.lane.start(work, partial(self._predicted, maps), "Predicting")
@@ -119,8 +126,7 @@ class Preview:
 
     def _predicted(self, maps: Maps, region: Region) -> None:
         maps.coverage.mark(region)
-        if overlap(region, self._clipped_view(maps)) or maps.is_whole:
-            self.updates += 1
+        self.updates += 1
 
     def _segmented(self, _: None) -> None:
         self._needs_segmenting = False
@@ -131,6 +137,18 @@ class Preview:
 
     def _fail(self, message: str) -> None:
         self.problem, self.maps = message, None
+
+
+def _surroundings(maps: Maps, view: Region) -> Region:
+    """What to predict once the view is done: everything, the rest of its slice, or no more."""
+    picture = maps.subject.picture
+    everything = whole(picture.label_shape)
+    if maps.is_whole:
+        return everything
+    spans = zip(picture.label_axes, everything, view, strict=True)
+    slices = tuple(full if axis in "YX" else seen for axis, full, seen in spans)
+    is_small = math.prod(shape_of(slices)) <= min(maps.max_pixels // 2, DENSE_PIXELS)
+    return slices if is_small else view
 
 
 def _with_objects(subject: Subject, of: Subject | None) -> Subject:

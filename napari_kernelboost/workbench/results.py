@@ -16,7 +16,6 @@ from napari_kernelboost.workbench.arrays import ChunkedArray, RegionArray, plane
 from napari_kernelboost.workbench.coverage import Coverage
 from napari_kernelboost.workbench.guidance import uncertainty
 from napari_kernelboost.workbench.picture import Mask, Picture
-from napari_kernelboost.workbench.regions import whole
 
 MAX_BYTES = 512 << 20
 DENSE_PIXELS = 25_000_000
@@ -100,10 +99,7 @@ class LazyMap(RegionArray):
         if self._is_shown(region):
             stored: NDArray[Any] = self._maps.arrays[self._index].read(region)
             return stored
-        return self._predict(region)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._predict(whole(self.shape)), dtype)
+        return self.read_finished(region)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "LazyMap":
         """For napari's Duplicate Layer: this model's map, which later training leaves alone."""
@@ -111,5 +107,5 @@ class LazyMap(RegionArray):
             Maps(self._maps.subject, self._maps.prediction), self._index, lambda _: False
         )
 
-    def _predict(self, region: Region) -> NDArray[Any]:
+    def read_finished(self, region: Region) -> NDArray[Any]:
         return self._maps.subject.compute(self._maps.prediction, region)[self._index]

@@ -229,6 +229,7 @@ def test_on_a_huge_slide_the_layers_follow_the_view(
     expected = KernelBoost().fit(pixels, strokes).predict(pixels)
     shown = result.data[570 - top : 630 - top, 720 - left : 780 - left]
     np.testing.assert_array_equal(shown, expected[570:630, 720:780])
+    np.testing.assert_array_equal(result.data, expected[top : top + 256, left : left + 256])
 
 
 def test_a_large_labels_layer_is_read_again_only_where_it_was_painted(

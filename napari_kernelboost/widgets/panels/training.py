@@ -82,6 +82,8 @@ class TrainingPanel(Panel):
             picture = preview.maps.subject.picture
             image = ImageFile(picture.data, picture.axes, picture.spacing)
             parts.append(resampling_note(preview.maps.subject.model, image))
-        return (
-            " ".join(filter(None, parts)) or "Paint a few strokes of each class, then press Train."
-        )
+        if text := " ".join(filter(None, parts)):
+            return text
+        if self.bench.training_set.problem:
+            return "Paint a few strokes of each class, then press Train."
+        return "Press Train to learn from these strokes."
