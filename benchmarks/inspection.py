@@ -100,7 +100,7 @@ def through_window(viewer, panel, model, image, shape):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=float, default=1, help="a share of the pixels and trees")
-    parser.add_argument("--only", default="", help="run the cases whose name starts with this")
+    parser.add_argument("--only", default="", help="run the case of this name")
     options = parser.parse_args()
     viewer = napari.Viewer()
     viewer.window.add_dock_widget(panel := InspectionPanel(viewer))
@@ -109,7 +109,7 @@ def main():
     )
     print("|---|--:|--:|---|--:|--:|--:|--:|")
     for name, full_shape, n_channels, settings in CASES:
-        if not name.startswith(options.only):
+        if options.only not in ("", name):
             continue
         shape = tuple(round(side * options.size ** (1 / len(full_shape))) for side in full_shape)
         if "n_estimators" in settings:

@@ -7,7 +7,7 @@ from PIL import Image
 from qtpy.QtCore import QCoreApplication, QEvent, Qt
 from window import drag, rest, settle, wait_until
 
-from napari_kernelboost import Inspector, KernelBoost
+from napari_kernelboost import Detector, Inspector, KernelBoost
 from napari_kernelboost.engine import filters
 from napari_kernelboost.widgets.inspection import picked
 from napari_kernelboost.widgets.inspection.panel import InspectionPanel
@@ -283,3 +283,18 @@ def test_in_a_real_window_a_click_or_a_drag_moves_the_marker(
     assert dragged((15, 50)) == ((15, 50), False)
     assert dragged((16, 51), (25, 45), (30, 40)) == ((30, 40), False)
     assert dragged((10, 10), (13, 13), (16, 16)) == ((30, 40), True)
+
+
+def test_a_detector_gets_every_page(viewer, open_panel):
+    patches = np.random.default_rng(0).normal(size=(20, 24, 40))
+    patches[:10, 4:10, 28:34] += 6
+    detector = Detector(symmetry="none", n_estimators=8).fit(patches[:10], patches[10:])
+    layer = viewer.add_image(np.hstack([patches[10], patches[0], patches[11]]), name="row")
+    panel = open_panel(viewer, detector, layer)
+    pick(panel, 0)
+    assert viewer.layers["row filter 1 effect"].data.shape == layer.data.shape
+    for page in (panel.summary, panel.where, panel.why):
+        turn_to(panel, page)
+        wait_until(lambda page=page: not page.figure.image.isNull(), timeout=60)
+    assert panel.why.explanation.position == (12, 60)
+    assert "row why object" in names(viewer)
