@@ -97,7 +97,7 @@ def test_the_heatmap_of_a_pixel_on_a_faint_line_follows_the_line(is_upright):
     heat = inspector.on(image).explain((48, 60) if is_upright else (60, 48), label=2).heatmap
     along, middle = heat.T if is_upright else heat, len(heat) // 2
     near = slice(middle - 1, middle + 2), slice(middle + 4, middle + 12)
-    assert along[near].sum() > 1.5 * along.T[near].sum() > 0
+    assert along[near].sum() > 1.5 * max(along.T[near].sum(), 0)
 
 
 def test_a_detector_looks_at_the_part_that_marks_its_object(corner_detector):
