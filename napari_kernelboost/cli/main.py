@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -49,12 +50,10 @@ def open_(
 ) -> None:
     """Open napari with the KernelBoost widget."""
     with reporting_errors():
-        try:
-            import qtpy  # noqa: F401
-        except ImportError as error:
+        if not any(map(find_spec, ("PyQt5", "PyQt6", "PySide6"))):
             raise ValueError(
                 "A window needs Qt: install the extra 'pyqt6' or 'pyqt5' of napari-kernelboost."
-            ) from error
+            )
         from napari_kernelboost.widgets.launch import open_viewer
 
         open_viewer(images or [])
