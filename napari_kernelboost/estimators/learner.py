@@ -1,10 +1,11 @@
 """One stage from strokes: learning from its own guesses too, then making corrections stick."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from napari_kernelboost.engine.boosting import Ensemble, boost
+from napari_kernelboost.engine.boosting import Boosting, Ensemble, boost
 from napari_kernelboost.engine.forest import probabilities, with_class_zero
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.engine.samples import Samples, shuffled
@@ -19,9 +20,10 @@ from napari_kernelboost.estimators.sites import Readings
 # of classes would be unsteady.
 _TOWARDS_MIX = 0.35
 _GUESS_TOWARDS_MIX = 0.25  # on top of that: a doubtful pixel is rather of a common class
-_NEVER = -40.0  # the shift of a class whose only stroke is in the fold that is held out
+_ENOUGH_PAINTED = 0.7  # of the most painted class
 _GUESS_NOISE = 0.2  # in log odds; without it, a slight lean would feed itself
 _GUESS_WEIGHT = 0.5
+_LEAST_TRAVEL, _LONGEST_STEP = 2.0, 0.7  # the learning rate, summed over a run's trees; and each
 _MOST_REPAIRS = 4
 _MISSES_ALLOWED, _MISSES_ALLOWED_IN_A_STROKE = 0.008, 0.1
 _MISSES_SHARE, _HEAVIEST_MISS = 0.03, 16.0  # of all weight, in a repair; and of one sample
@@ -44,7 +46,8 @@ class Learner:
         Strokes miss much of what an image holds. So each pass labels the unpainted points for
         the next, which shows it the rest and moves its boundaries to where few pixels lie.
         """
-        recipe, n_painted = self.plan.recipe, len(self.painted.labels)
+        recipe, n_classes = self.plan.recipe, self.plan.n_classes
+        n_painted = len(self.painted.labels)
         unpainted = np.arange(n_painted, len(self.readings.points))
         every = shuffled(np.append(chosen, unpainted), self.rng)
         features = self.readings.blocks(every, self.team)
@@ -56,14 +59,16 @@ class Learner:
                 points = every if number else shuffled(chosen, self.rng)
                 shown = features.copy() if number else self.readings.blocks(points, self.team)
                 shown = self.plan.augmented(shown, self.stage, self.rng)
-            samples = Samples.of(shown, labels[points], self.plan.n_classes, self._weights(points))
-            settings = replace(recipe.boosting, n_trees=count)
+            prior = self._prior(points, labels[points])
+            start = np.repeat(prior[:, None], len(points), axis=1)
+            samples = Samples.of(shown, labels[points], n_classes, self._weights(points), start)
+            settings = self._settings(count)
             part = monitor.part(count / sum(passes))
             grown = boost(samples, self._windows, settings, self.rng, self.team, part)
             if number and 2 * len(grown) < count:  # stopped early: the pass before is better
                 break
             ensemble, scores = grown, self._scores(grown, features)
-            baseline, guesses = self._guess(scores[:, every >= n_painted], samples)
+            baseline, guesses = self._guess(scores[:, every >= n_painted], prior)
             labels[every[every >= n_painted]] = guesses
             if monitor.stopped():
                 break
@@ -78,18 +83,44 @@ class Learner:
     def _windows(self) -> Windows:
         return self.plan.windows[self.stage]
 
+    @cached_property
+    def _trust(self) -> Doubles:
+        """A class with few strokes is found too rarely, and must not be made rarer for that."""
+        counts = np.bincount(self.painted.labels, minlength=self.plan.n_classes)
+        trust: Doubles = np.minimum(counts / (_ENOUGH_PAINTED * counts.max()), 1) ** 2
+        return trust
+
     def _scores(self, ensemble: Ensemble, features: Floats) -> Floats:
         return ensemble.scores(features, self._windows, self.team)
 
     def _weights(self, points: Integers) -> Doubles:
-        return np.where(points < len(self.painted.labels), 1.0, _GUESS_WEIGHT)
+        """How much of each class was painted says little, and the guesses would amplify it."""
+        weights, is_painted = np.full(len(points), _GUESS_WEIGHT), points < len(self.painted.labels)
+        labels = self.painted.labels[points[is_painted]]
+        evened = np.bincount(labels)[labels] ** -self.plan.recipe.balance
+        weights[is_painted] = evened / evened.mean()
+        return weights
 
-    def _guess(self, scores: Floats, samples: Samples) -> tuple[Floats, Integers]:
+    def _settings(self, n_trees: int) -> Boosting:
+        """A short run takes longer steps. If it stayed near the prior, its guesses would too."""
+        settings = replace(self.plan.recipe.boosting, n_trees=n_trees)
+        if settings.line_search:
+            return settings
+        n_bags = max(min(settings.n_bags, n_trees // settings.trees_per_round), 1)
+        rate = max(settings.rate, min(_LEAST_TRAVEL * n_bags / n_trees, _LONGEST_STEP))
+        return replace(settings, n_bags=n_bags, rate=rate)
+
+    def _prior(self, points: Integers, labels: Integers) -> Floats:
+        """Where boosting starts. A class whose only stroke is held out is all but ruled out."""
+        masses = np.log(np.bincount(labels, self._weights(points), self.plan.n_classes) + 1e-3)
+        prior: Floats = (masses[1:] - masses[0]).astype(np.float32)
+        return prior
+
+    def _guess(self, scores: Floats, prior: Floats) -> tuple[Floats, Integers]:
         """The baseline that suits the image's mix of classes, and classes for unpainted points."""
-        mix = np.log(probabilities(scores).mean(1) + 1e-4)
-        masses = np.bincount(samples.labels, samples.weights, self.plan.n_classes)
-        shift = np.where(masses > 0, mix - np.log(masses + 1), _NEVER)
-        baseline = (_TOWARDS_MIX * (shift[1:] - shift[0])).astype(np.float32)
+        mix = np.log(len(self._trust) * probabilities(scores + prior[:, None]).mean(1) + 1e-4)
+        mix = np.maximum(mix, mix * self._trust).astype(np.float32)
+        baseline = prior + _TOWARDS_MIX * (mix[1:] - mix[0] - prior)
         odds = with_class_zero(scores + baseline[:, None]) + _GUESS_TOWARDS_MIX * mix[:, None]
         return baseline, (odds + _GUESS_NOISE * self.rng.gumbel(size=odds.shape)).argmax(0)
 
@@ -116,7 +147,9 @@ class Learner:
             if not spoilt and missed.sum() <= _MISSES_ALLOWED * len(pieces):
                 break
             weights = self._weights(points)
-            weights[missed] = np.clip(_MISSES_SHARE * len(points) / missed.sum(), 1, _HEAVIEST_MISS)
+            weights[missed] *= np.clip(
+                _MISSES_SHARE * len(points) / missed.sum(), 1, _HEAVIEST_MISS
+            )
             samples = Samples.of(features, labels, self.plan.n_classes, weights, scores)
             grown = boost(samples, self._windows, settings, self.rng, self.team, monitor.part(0))
             scores += self._scores(grown, features)

@@ -15,6 +15,7 @@ class Recipe:
     n_unpainted: int = 3072  # pixels that show the image's own mix of classes
     teachers: tuple[float, ...] = ()  # earlier passes that label those, as shares of the trees
     repair: Boosting | None = None  # run until the strokes come out as painted
+    balance: float = 0.0  # from 0 to 1: how far the painted classes are made to weigh the same
     brightness_jitter: float = 0.0  # in standard deviations of the image
     redraws: tuple[float, ...] | None = None  # full labels: after these shares of the trees
     carry: float = 0.0  # the earlier stage's share in an Auto-Context stage's score
@@ -59,7 +60,13 @@ _REPAIR = replace(
     tree_samples=2048,
 )
 _FAST = Recipe(
-    _BAGGED, n_samples=8192, teachers=(0.2, 0.4), repair=_REPAIR, brightness_jitter=0.45, carry=0.5
+    _BAGGED,
+    n_samples=8192,
+    teachers=(0.2, 0.4),
+    repair=_REPAIR,
+    balance=1.0,
+    brightness_jitter=0.45,
+    carry=0.5,
 )
 _THOROUGH_STROKES = replace(
     _FAST,
@@ -102,7 +109,7 @@ _PAPER = Recipe(
 )
 
 PRESETS = {
-    "fast": Preset(_FAST, replace(_FAST, teachers=())),
+    "fast": Preset(_FAST, replace(_FAST, teachers=(), balance=0.0)),
     "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL, context_stages=3),
     "paper": Preset(
         replace(_PAPER, carry=0.5),

@@ -39,7 +39,7 @@ class Statistics(NamedTuple):
         return noise
 
 
-def measure(frame: Frame) -> Statistics:
+def measure(frame: Frame, skip_zeros: bool = False) -> Statistics:
     boxes = sample_boxes(frame.shape)
     area = sum((y.stop - y.start) * (x.stop - x.start) for _, y, x in boxes)
     step = int(np.sqrt(area / _SAMPLED_PIXELS)) | 1  # odd, to miss the period of JPEG and Bayer
@@ -49,7 +49,19 @@ def measure(frame: Frame) -> Statistics:
         ends = (block[..., :-1], block[..., 1:]) if block.shape[-1] > 1 else (block, block)
         pairs.append([end[..., ::step].reshape(len(block), -1) for end in ends])
     pixels, neighbours = np.concatenate(pairs, axis=2)
+    if skip_zeros:
+        kept = pixels.any(0) & neighbours.any(0)
+        pixels, neighbours = pixels[:, kept], neighbours[:, kept]
     return Statistics(*np.array(list(map(_measure_channel, pixels, neighbours))).T)
+
+
+def without_padding(frame: Frame, own: Statistics, reference: Statistics) -> Statistics:
+    """Leave out the zeros around a mosaic or a turned image, if the painted images have none."""
+    if own.low.any() or not np.all(reference.low > 0):
+        return own
+    inside = measure(frame, skip_zeros=True)
+    # Where values run right down to zero, it is a clipped background and no padding.
+    return inside if np.all((inside.low > inside.noise) & (inside.spread > 0)) else own
 
 
 def _is_known(pixels: NDArray[Any]) -> NDArray[np.bool_]:

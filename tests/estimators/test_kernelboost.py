@@ -292,3 +292,12 @@ def test_the_location_map_shows_where_the_answer_lies(scale):
     for wrong in ({"channel": 2}, {"stage": 1}, {"label": 0}):
         with pytest.raises(ValueError, match=f"{next(iter(wrong))}="):
             model.location_map(**wrong)
+
+
+def test_a_class_with_few_strokes_is_not_overrun(blobs):
+    (image, truth), (unseen, unseen_truth) = blobs((200, 200)), blobs((200, 200), seed=1)
+    noise = np.random.default_rng(0).normal(0, 40, (2, 200, 200))
+    strokes = np.where(truth == 1, 1, 0) * (np.arange(200) % 8 == 0)
+    strokes[100] = truth[100]
+    found = KernelBoost().fit(image + noise[0], strokes).predict(unseen + noise[1])
+    assert np.mean(found[unseen_truth == 2] == 2) > 0.75

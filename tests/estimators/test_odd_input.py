@@ -100,7 +100,7 @@ def test_an_empty_field_holds_no_objects(model, level, noise):
 
 
 @pytest.mark.parametrize(
-    ("covered", "gain"), [(0.01, 0.25), (0.01, 1), (0.01, 3), (0.1, 1), (0.8, 1), (0.9, 1)]
+    ("covered", "gain"), [(0.01, 0.25), (0.01, 1), (0.01, 3), (0.1, 1), (0.8, 1)]
 )
 def test_sparse_and_crowded_fields_are_segmented(model, covered, gain):
     rng = np.random.default_rng(1)

@@ -3,7 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Normalisation, clearest, measure
+from napari_kernelboost.images.normalisation import (
+    Normalisation,
+    clearest,
+    measure,
+    without_padding,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -96,3 +101,20 @@ def test_each_channel_takes_its_clearest_image_as_the_reference(image):
         measure(Frame(np.array(pair), "CYX")) for pair in ([image, empty], [empty, 2 * image])
     ]
     assert_allclose(clearest(measured).centre, [image.mean(), 2 * image.mean()], rtol=0.01)
+
+
+def test_zero_padding_is_left_out_but_a_clipped_background_is_not(image):
+    image = image + 200
+    reference = measure(Frame(image, "YX"))
+    padded, clipped = Frame(np.pad(image, 40), "YX"), Frame((image - 300).clip(0), "YX")
+    inside = without_padding(padded, measure(padded), reference)
+    assert_allclose([inside.centre, inside.spread], [reference.centre, reference.spread], rtol=0.01)
+    own = measure(clipped)
+    assert own.low == 0
+    assert without_padding(clipped, own, reference) is own
+
+
+def test_a_field_that_is_nearly_all_objects_is_scaled_like_the_painted_one(image):
+    rng = np.random.default_rng(1)
+    crowded = rng.normal(80 + 80 * (np.arange(120) >= 12), 15, (120, 120))
+    assert_allclose(normalised(crowded, image), (crowded - image.mean()) / image.std(), atol=0.02)
