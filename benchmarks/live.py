@@ -28,7 +28,7 @@ class StallMeter:
         self.timer = QTimer()
         self.timer.setTimerType(Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self.tick)
-        self.timer.start(2)
+        self.timer.start(5)
         self.restart()
 
     def restart(self):

@@ -22,6 +22,7 @@ from napari_kernelboost.workbench.regions import overlap
 from napari_kernelboost.workbench.workbench import Workbench
 
 _HIDDEN_CHECK_MS = 500
+_ANNOUNCE_MS = 150
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class Controller(QObject):
         ]
         for event, handler in self._connections:
             event.connect(handler)
+        self._announcer = QTimer(self)
+        self._announcer.setSingleShot(True)
+        self._announcer.timeout.connect(self.changed)
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._check_hidden)
         self._timer.start(_HIDDEN_CHECK_MS)
@@ -80,6 +84,7 @@ class Controller(QObject):
     def start(self) -> None:
         self.bench.trainer.compile()
         self._turn()
+        self.changed.emit()
 
     def bind_keys(self, actions: dict[str, Callable[..., None]]) -> None:
         for key, action in actions.items():
@@ -126,6 +131,7 @@ class Controller(QObject):
         if self.bench.is_closed:
             return
         self._timer.stop()
+        self._announcer.stop()
         for event, handler in self._connections:
             event.disconnect(handler)
         for key in self._keys:
@@ -146,9 +152,17 @@ class Controller(QObject):
             self._sync.update()
             self.results.update(self.links.current)
             self.pointer.update(self.session.revision)
-            self.changed.emit()
+            self._announce()
         finally:
             self._is_turning = False
+
+    def _announce(self) -> None:
+        """Redrawing panels would hold up a quick result, so they wait a little during work."""
+        if not self.bench.is_busy:
+            self._announcer.stop()
+            self.changed.emit()
+        elif not self._announcer.isActive():
+            self._announcer.start(_ANNOUNCE_MS)
 
     def _sync_layers(self) -> None:
         if self._layers_have_changed:

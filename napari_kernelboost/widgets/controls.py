@@ -191,7 +191,7 @@ class ProgressRow(QWidget):
         self.bar.setFixedHeight(8)
         self._job: Job | None = None
         self._timer = QTimer(self)
-        self._timer.setInterval(250)
+        self._timer.setInterval(150)
         self._timer.timeout.connect(self._tick)
         column(row(self.bar, *extra, self.cancel_button, stretch=0), into=self)
         policy = self.sizePolicy()

@@ -38,6 +38,8 @@ class Switcher:
 
     def switch_to(self, image: PaintedImage, to_import: bool = False) -> None:
         """Show an image by itself, ready for painting. Its closed layers come back."""
+        if image not in self._session.images:
+            raise ValueError(f"{image.name} is no longer part of this project.")
         if not image.picture.missing:
             brush, old = self._links.brushes.get(image) or self._reopen(image), None
             if image in self._set_aside:
