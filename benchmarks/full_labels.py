@@ -71,7 +71,8 @@ def main() -> None:
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
     maps = [model.predict_proba(image) for image in test_images]
 
-    name = options.method + (" with Auto-Context" if options.context_stages else "")
+    has_context = getattr(model, "n_stages_", 1) > 1
+    name = options.method + (" with Auto-Context" if has_context else "")
     evaluation = evaluate(maps, test_truths)
     whole = evaluation.scores()[1]
     line = f"{options.task}, {name}: AP {whole.average_precision:.3f}, F1 {whole.best_f1:.4f}"

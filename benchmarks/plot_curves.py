@@ -7,7 +7,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 TASKS = ("drive", "membranes", "neurons")
-METHODS = ("thorough", "paper with Auto-Context", "paper", "recipe", "ridges")
+METHODS = (
+    "thorough with Auto-Context",
+    "thorough",
+    "paper with Auto-Context",
+    "paper",
+    "recipe",
+    "ridges",
+)
 LEGENDS = {"recipe": "ilastik's recipe", "ridges": "ridge filter"}
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -16,13 +23,16 @@ parser.add_argument("picture", type=Path)
 options = parser.parse_args()
 
 figure, panels = plt.subplots(1, len(TASKS), figsize=(11, 3.8), sharey=True, layout="constrained")
+lines = {}
 for task, panel in zip(TASKS, panels, strict=True):
     for number, method in enumerate(METHODS):
         for path in options.curves.glob(f"{task},{method}.npy"):
             precision, recall = np.load(path)
-            panel.plot(recall, precision, f"C{number}", label=LEGENDS.get(method, method))
+            [lines[method]] = panel.plot(
+                recall, precision, f"C{number}", label=LEGENDS.get(method, method)
+            )
     panel.set(title=task, xlabel="Recall", xlim=(0, 1), ylim=(0, 1.01))
     panel.grid(alpha=0.3)
 panels[0].set(ylabel="Precision")
-panels[0].legend(loc="lower left")
+figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=len(lines))
 figure.savefig(options.picture, dpi=90)

@@ -21,6 +21,7 @@ from napari_kernelboost.estimators.sites import Readings
 _TOWARDS_MIX = 0.35
 _GUESS_TOWARDS_MIX = 0.25  # on top of that: a doubtful pixel is rather of a common class
 _ENOUGH_PAINTED = 0.7  # of the most painted class
+_BENEFIT_OF_DOUBT = 1.0  # in log odds, for a class with few strokes, or each pass would shrink it
 _GUESS_NOISE = 0.2  # in log odds; without it, a slight lean would feed itself
 _GUESS_WEIGHT = 0.5
 _LEAST_TRAVEL, _LONGEST_STEP = 2.0, 0.7  # the learning rate, summed over a run's trees; and each
@@ -122,6 +123,7 @@ class Learner:
         mix = np.maximum(mix, mix * self._trust).astype(np.float32)
         baseline = prior + _TOWARDS_MIX * (mix[1:] - mix[0] - prior)
         odds = with_class_zero(scores + baseline[:, None]) + _GUESS_TOWARDS_MIX * mix[:, None]
+        odds += _BENEFIT_OF_DOUBT * (1 - self._trust[:, None])
         return baseline, (odds + _GUESS_NOISE * self.rng.gumbel(size=odds.shape)).argmax(0)
 
     def _repaired(

@@ -76,21 +76,21 @@ _THOROUGH_STROKES = replace(
 )
 _THOROUGH_FULL = Recipe(
     Boosting(
-        n_trees=700,
+        n_trees=1000,
         kernels=_SMALL_KERNELS,
         depth=7,
         oblivious=True,
-        rate=0.06,
+        rate=0.08,
         l2=10.0,
         trees_per_round=5,
         n_candidates=48,
-        n_tried=24,
+        n_tried=32,
         n_thresholds=32,
         fit_samples=16_384,
         split_samples=200_000,
         tree_samples=49_152,
     ),
-    n_samples=200_000,
+    n_samples=250_000,
     redraws=(0.1, 0.45),
 )
 
@@ -110,7 +110,7 @@ _PAPER = Recipe(
 
 PRESETS = {
     "fast": Preset(_FAST, replace(_FAST, teachers=(), balance=0.0)),
-    "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL, context_stages=3),
+    "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL, context_stages=4),
     "paper": Preset(
         replace(_PAPER, carry=0.5),
         replace(_PAPER, redraws=(0.05, 0.2, 0.5)),
