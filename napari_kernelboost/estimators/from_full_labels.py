@@ -1,10 +1,11 @@
 """Training on full labels: more pixels than fit in memory, and most of them easy."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_kernelboost.engine.boosting import Ensemble, boost
 from napari_kernelboost.engine.forest import probabilities
@@ -16,9 +17,10 @@ from napari_kernelboost.estimators.cache import NO_CACHE
 from napari_kernelboost.estimators.painted import Points
 from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.scoring import ScoreMap
-from napari_kernelboost.estimators.sites import Sites
+from napari_kernelboost.estimators.sites import Context, Sites
 from napari_kernelboost.images.scenes import Scene
 
+_SQUARE = 128  # pixels
 POOL_SIZE = 5_000_000  # labelled pixels that samples are drawn from
 
 
@@ -34,6 +36,83 @@ def _draw(
     return drawn, points.weights[drawn] / chances[drawn]
 
 
+_Grown = tuple[Ensemble, list[ScoreMap]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Boosting for one stage, on samples that are drawn afresh a few times."""
+
+    plan: Plan
+    stage: int
+    points: Points
+    sites: Sites
+    context: Context
+    prior: Floats
+    team: Team
+
+    def grow(
+        self, weights: Doubles, share: float, rng: np.random.Generator, monitor: Monitor
+    ) -> _Grown:
+        """With a share of the trees and samples. Also gives the scores that the next stage reads."""
+        plan, sites, context = self.plan, self.sites, self.context
+        windows, settings = plan.windows[self.stage], plan.recipe.boosting
+        points = self.points._replace(weights=weights)
+        n_trees = int(np.ceil(share * settings.n_trees))
+        ends = sorted({round(at * n_trees) for at in (0, *(plan.recipe.redraws or ()), 1)})
+        scores = np.repeat(self.prior[:, None], len(weights), axis=1)
+        parts: list[Ensemble] = []
+        maps: list[ScoreMap] = []
+        for first, last in pairwise(ends):
+            step = monitor.part((last - first) / n_trees)
+            drawn, undoing = _draw(points, scores, round(share * plan.n_samples), rng)
+            features = sites.read(windows, drawn, context, step.part(0.05)).blocks(drawn, self.team)
+            features = plan.augmented(features, self.stage, rng)
+            labels = points.labels[drawn]
+            samples = Samples.of(features, labels, plan.n_classes, undoing, scores[:, drawn])
+            own = replace(settings, n_trees=last - first)
+            parts.append(boost(samples, windows, own, rng, self.team, step.part(0.65)))
+            del features, samples
+            if monitor.stopped() or (last == n_trees and self.is_last):
+                break
+            part = replace(Stage.of(parts[-1], windows), baseline=self.prior * (first == 0))
+            added = sites.score(part, context, plan.halo_after(self.stage), step.part(0.3))
+            for new, old in zip(added, maps, strict=False):
+                new.scores[...] += old.scores
+            maps, scores = added, sites.at_points(added)
+        return Ensemble.joined(parts), maps
+
+    @property
+    def is_last(self) -> bool:
+        return self.stage == len(self.plan.windows) - 1
+
+    def grow_halves(self, rng: np.random.Generator, monitor: Monitor) -> _Grown:
+        """The mean of two runs, on the black and on the white squares of a chessboard.
+
+        The next stage reads each square from the run that never saw it, and so learns how
+        far to trust it.
+        """
+        white = _is_white(*self.points.positions[:, 1:].T)
+
+        def grow(job: tuple[NDArray[np.bool_], np.random.Generator]) -> _Grown:
+            seen, own_rng = job
+            return self.grow(
+                self.points.weights * (seen | ~seen.any()), 0.5, own_rng, monitor.part(0.5)
+            )
+
+        halves = self.team.map(grow, zip((white, ~white), rng.spawn(2), strict=True))
+        ensembles, (from_white, from_black) = zip(*halves, strict=True)
+        if not monitor.stopped():
+            for kept, other in zip(from_white, from_black, strict=True):
+                np.copyto(kept.scores, other.scores, where=_is_white(*np.ogrid[kept.box[1:]]))
+        return Ensemble.averaged(list(ensembles)), from_white
+
+
+def _is_white(rows: Integers, columns: Integers) -> NDArray[np.bool_]:
+    white: NDArray[np.bool_] = (rows // _SQUARE + columns // _SQUARE) % 2 == 0
+    return white
+
+
 def train_on_full_labels(
     scenes: Sequence[Scene],
     points: Points,
@@ -42,55 +121,21 @@ def train_on_full_labels(
     team: Team,
     monitor: Monitor,
 ) -> list[Stage]:
-    """Samples are drawn afresh a few times a stage, mostly among the pixels that are hard by then.
-
-    A stage has then seen too few of the pixels to be overconfident on them: no folds are needed.
-    """
+    """Samples are drawn mostly among the pixels that are still hard."""
     sites = Sites(scenes, points.frames, points.positions, plan.windows[0], team, NO_CACHE)
-    settings, context = plan.recipe.boosting, sites.no_context
-    ends = sorted(
-        {round(share * settings.n_trees) for share in (0, *(plan.recipe.redraws or ()), 1)}
-    )
     masses = np.log(np.bincount(points.labels, points.weights, plan.n_classes) + 1)
-    prior = (masses[1:] - masses[0]).astype(np.float32)
+    prior, context = (masses[1:] - masses[0]).astype(np.float32), sites.no_context
     stages: list[Stage] = []
     for number, windows in enumerate(plan.windows):
-        scores = np.repeat(prior[:, None], len(points.labels), axis=1)
-        parts: list[Ensemble] = []
-        maps: list[ScoreMap] = []
-        for first, last in pairwise(ends):
-            step = monitor.part((last - first) / ends[-1] / len(plan.windows), plan.message(number))
-            drawn, weights = _draw(points, scores, plan.n_samples, rng)
-            features = sites.read(windows, drawn, context, step.part(0.05)).blocks(drawn, team)
-            features = plan.augmented(features, number, rng)
-            samples = Samples.of(
-                features, points.labels[drawn], plan.n_classes, weights, scores[:, drawn]
-            )
-            parts.append(
-                boost(
-                    samples,
-                    windows,
-                    replace(settings, n_trees=last - first),
-                    rng,
-                    team,
-                    step.part(0.65),
-                )
-            )
-            del features, samples
-            if monitor.stopped() or (last == ends[-1] and number == len(plan.windows) - 1):
-                break
-            part = replace(Stage.of(parts[-1], windows), baseline=prior * (first == 0))
-            added = sites.score(part, context, plan.halo_after(number), step.part(0.3))
-            maps = (
-                [ScoreMap(a.box, a.scores + b.scores) for a, b in zip(maps, added, strict=True)]
-                if maps
-                else added
-            )
-            scores = sites.at_points(maps)
-        ensemble = Ensemble.joined(parts)
-        if not stages or 2 * len(ensemble) >= settings.n_trees:  # else the stage before is better
+        run = _Run(plan, number, points, sites, context, prior, team)
+        step = monitor.part(1 / len(plan.windows), plan.message(number))
+        if plan.recipe.context_folds and not run.is_last:
+            ensemble, context = run.grow_halves(rng, step)
+        else:
+            ensemble, context = run.grow(points.weights, 1.0, rng, step)
+        # After an early stop, the stage before is the better one.
+        if not stages or 2 * len(ensemble) >= plan.recipe.boosting.n_trees:
             stages.append(replace(Stage.of(ensemble, windows), baseline=prior))
         if monitor.stopped():
             break
-        context = maps
     return stages

@@ -18,6 +18,7 @@ class Recipe:
     balance: float = 0.0  # from 0 to 1: how far the painted classes are made to weigh the same
     brightness_jitter: float = 0.0  # in standard deviations of the image
     redraws: tuple[float, ...] | None = None  # full labels: after these shares of the trees
+    context_folds: bool = False  # full labels: a later stage learns from held-out context
     carry: float = 0.0  # the earlier stage's share in an Auto-Context stage's score
     context_trees: int | None = None  # a stage's trees when there is Auto-Context
 
@@ -78,20 +79,21 @@ _THOROUGH_FULL = Recipe(
     Boosting(
         n_trees=1000,
         kernels=_SMALL_KERNELS,
-        depth=7,
+        depth=6,
         oblivious=True,
-        rate=0.08,
+        rate=0.1,
         l2=10.0,
         trees_per_round=5,
         n_candidates=48,
-        n_tried=32,
+        n_tried=24,
         n_thresholds=32,
         fit_samples=16_384,
         split_samples=200_000,
         tree_samples=49_152,
     ),
-    n_samples=250_000,
+    n_samples=240_000,
     redraws=(0.1, 0.45),
+    context_folds=True,
 )
 
 PAPER_SMOOTHNESS = 0.3  # the smallest lambda, and its multiples
