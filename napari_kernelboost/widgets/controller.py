@@ -31,6 +31,8 @@ class Notice:
 
     text: str
     actions: tuple[tuple[str, Callable[[], Any]], ...] = ()
+    is_refusal: bool = False  # it then goes once the user has done something else
+    is_outdated: Callable[[], bool] = lambda: False
 
 
 class Controller(QObject):
@@ -39,6 +41,7 @@ class Controller(QObject):
     changed = Signal()
     opened = Signal()
     noticed = Signal(object)
+    attempting = Signal()
 
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
         super().__init__(parent)
@@ -99,11 +102,12 @@ class Controller(QObject):
         """Do what the user asked, or tell them why not."""
         if self.bench.is_closed:
             return
+        self.attempting.emit()
         try:
             self._sync_layers()
             action(*arguments)
         except (ValueError, OSError) as error:
-            self.alert(str(error))
+            self.noticed.emit(Notice(str(error), is_refusal=True))
         self._wake()
 
     def action(self, action: Callable[..., Any], *arguments: Any) -> Callable[..., None]:
@@ -190,11 +194,14 @@ class Controller(QObject):
         self._wake()
 
     def _on_opened(self) -> None:
-        self._sync.take_in_project()
+        self._sync.take_in_project(keep_layers=self.documents.left_strokes_unsaved)
         self.opened.emit()
 
     def _on_set_aside(self, image: PaintedImage) -> None:
         text = f"A layer of {image.name} was closed. Its strokes are kept, but not trained on."
-        self.noticed.emit(
-            Notice(text, (("Bring it back", partial(self.switcher.switch_to, image)),))
-        )
+        actions = (("Bring it back", partial(self.switcher.switch_to, image)),)
+
+        def is_outdated() -> bool:
+            return image.included or image not in self.session.images
+
+        self.noticed.emit(Notice(text, actions, is_outdated=is_outdated))

@@ -106,6 +106,10 @@ def full_resolution(layer: Layer) -> Any:
     return getattr(data, "__wrapped__", data)
 
 
+def is_unscaled(layer: Layer) -> bool:
+    return all(size == 1 for size in layer.scale) and all(u == "pixel" for u in layer.units)
+
+
 def _is_next_channel(below: Image, above: Image) -> bool:
     split_blending = ("additive", "translucent_no_depth")
     return (

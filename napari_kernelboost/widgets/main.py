@@ -24,7 +24,7 @@ from napari_kernelboost.widgets.panels.training import TrainingPanel
 
 class KernelBoostWidget(Docked):
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__()
+        super().__init__(napari_viewer)
         self.controller = controller = Controller(napari_viewer, self)
         self.banner, self.files = Banner(controller), FilesPanel(controller)
         self.source, self.classes = SourcePanel(controller), ClassesPanel(controller)

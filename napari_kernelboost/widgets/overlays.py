@@ -56,6 +56,7 @@ class Overlay:
         if layer is not None and layer.ndim == data.ndim:
             layer.name, layer.data = name, data
             place(layer, placement)
+            self._rise_above(layer, frame.layer)
             return layer
         self.remove()
         options: dict[str, Any] = {"rgb": False} if self._kind is Image else {}
@@ -80,6 +81,13 @@ class Overlay:
             with keeping_selection(self._viewer):
                 self._viewer.layers.remove(layer)
         self._layer = None
+
+    def _rise_above(self, layer: Layer, image: Layer) -> None:
+        """Come out from under an image that was opened after this layer was made."""
+        layers = self._viewer.layers
+        if image in layers and layers.index(layer) < layers.index(image):
+            with keeping_selection(self._viewer):
+                layers.move(layers.index(layer), self._place_in_list())
 
     def _left_behind(self, name: str) -> Layer | None:
         """The layer of this name from a widget that has been closed."""

@@ -23,7 +23,14 @@ class Documents:
 
     def __init__(self, bench: Workbench, opened: Callable[[], None] = lambda: None) -> None:
         self.path: Path | None = None
+        self.left_strokes_unsaved = False  # in the session that was last replaced
         self._bench, self._session, self._opened = bench, bench.session, opened
+        self._saved_choices = self._choices()
+
+    @property
+    def has_unsaved_changes(self) -> bool:
+        has_changed = self.path is not None and self._choices() != self._saved_choices
+        return has_changed or self._bench.autosave.has_unsaved_edits
 
     def finished_model(self) -> KernelBoost:
         """The model, with the classes and object settings as they now are."""
@@ -95,8 +102,17 @@ class Documents:
 
         self._bench.saving.start(read, add, "Reading")
 
+    def _choices(self) -> object:
+        """What a project holds besides its strokes, which the autosave keeps count of."""
+        session = self._session
+        images = [
+            (image.origin, image.included, image.picture.axes, image.picture.spacing, image.mask)
+            for image in session.images
+        ]
+        return session.settings, session.objects, images
+
     def _save(self, path: Path) -> None:
-        bench, revision = self._bench, self._session.revision
+        bench, revision, choices = self._bench, self._session.revision, self._choices()
         project = replace(
             Project.of(self._session),
             model=bench.trainer.model,
@@ -105,7 +121,7 @@ class Documents:
         )
 
         def saved(_: None) -> None:
-            self.path = path
+            self.path, self._saved_choices = path, choices
             bench.autosave.mark_saved(revision)
             bench.report(f"Saved {path.name}.")
 
@@ -127,10 +143,14 @@ class Documents:
             self._bench.trainer.adopt(project.model, None, message)
         else:
             self._replace_session(project, f"Opened {path.name}.")
-            self.path = path
+            self.path, self._saved_choices = path, self._choices()
 
     def _replace_session(self, project: Project, message: str) -> None:
         bench, session = self._bench, self._session
+        is_painted = any(image.is_painted for image in session.images)
+        self.left_strokes_unsaved = is_painted and bench.autosave.has_unsaved_edits
+        if self.left_strokes_unsaved:
+            bench.alert("Your earlier strokes were not saved. See More > Recover unsaved strokes.")
         bench.autosave.finish()
         session.images, session.classes = project.images, project.classes
         session.settings, session.objects = project.settings, project.objects

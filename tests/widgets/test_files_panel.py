@@ -7,6 +7,7 @@ from napari.components import ViewerModel
 from window import settle
 
 from napari_kernelboost.widgets.launch import get_reader
+from napari_kernelboost.widgets.overlays import is_overlay
 
 
 def click(widget, control):
@@ -119,3 +120,78 @@ def test_a_batch_repeats_the_preview_and_reports_a_bad_file(viewer, trained_widg
     assert "bad.tif" in panel.report.text()
     written = tifffile.imread(tmp_path / "results" / "good_segmentation.tif")
     np.testing.assert_array_equal(written, viewer.layers["cells segmentation"].data)
+
+
+def test_the_result_lies_over_an_image_that_is_opened_later(viewer, trained_widget, tmp_path):
+    iio.imwrite(tmp_path / "later.png", viewer.layers["cells"].data[::-1])
+    viewer.open(tmp_path / "later.png")
+    settle(trained_widget)
+    above = [layer.name for layer in viewer.layers[viewer.layers.index("later") + 1 :]]
+    assert above[0] == "later segmentation"
+    assert {"later class 2 probability", "later uncertainty", "later filter locations"} < {*above}
+
+
+def test_a_refusal_goes_once_its_cause_is_put_right(trained_widget, tmp_path):
+    panel = trained_widget.batch
+    click(trained_widget, panel.run_button)
+    assert not trained_widget.banner.isHidden()
+    iio.imwrite(tmp_path / "a.png", trained_widget.controller.viewer.layers["cells"].data)
+    panel.images.value, panel.results.value = tmp_path, tmp_path / "results"
+    click(trained_widget, panel.run_button)
+    assert trained_widget.banner.isHidden()
+
+
+def test_a_changed_setting_counts_as_unsaved(trained_widget, answer, tmp_path):
+    answer(ask_save=tmp_path / "p.kboost")
+    click(trained_widget, trained_widget.files.save_button)
+    trained_widget.objects.fields["min_size"].value = 30
+    settle(trained_widget)
+    assert trained_widget.files.name.text() == "• p"
+    click(trained_widget, trained_widget.files.save_button)
+    assert trained_widget.files.name.text() == "p"
+
+
+def test_a_stack_reopens_at_its_strokes_and_to_one_scale(
+    viewer, open_widget, painted_blobs, answer, tmp_path
+):
+    pixels, strokes, _ = painted_blobs()
+    metadata = {"axes": "ZYX", "spacing": 2, "unit": "um"}
+    for name in ("a.tif", "b.tif"):
+        stack = np.stack([pixels] * 7)
+        tifffile.imwrite(tmp_path / name, stack, imagej=True, resolution=(4, 4), metadata=metadata)
+    widget = open_widget(viewer)
+    viewer.open(tmp_path / "a.tif")
+    settle(widget)
+    click(widget, widget.source.create_button)
+    viewer.layers["a strokes"].data[1] = strokes
+    answer(ask_save=tmp_path / "p.kboost", ask_files=[tmp_path / "b.tif"])
+    click(widget, widget.files.save_button)
+    click(widget, widget.images.add_button)
+    assert viewer.dims.nsteps[0] == 7
+
+    again = open_widget(other := ViewerModel())
+    for _ in range(2):
+        again.open(tmp_path / "p.kboost")
+        settle(again)
+    assert other.dims.current_step[0] == 1
+    assert [x.name for x in other.layers if not is_overlay(x)] == ["a", "a strokes"]
+    other.open(tmp_path / "b.tif")
+    settle(again)
+    assert other.dims.nsteps[0] == 7
+    assert again.controller.session.current.picture.spacing == (2, 0.25, 0.25)
+
+    (painted := other.layers["a strokes"]).paint((3, 30, 30), 2)
+    again.open(tmp_path / "p.kboost")
+    settle(again)
+    assert painted in other.layers
+    assert "Recover unsaved strokes" in again.banner.text.text()
+
+
+def test_a_closed_layer_is_no_news_once_its_image_is_back(viewer, trained_widget):
+    image = trained_widget.controller.session.current
+    viewer.layers.remove("cells")
+    settle(trained_widget)
+    assert not trained_widget.banner.isHidden()
+    trained_widget.controller.switcher.choose(image)
+    settle(trained_widget)
+    assert trained_widget.banner.isHidden()

@@ -252,6 +252,6 @@ def test_a_huge_image_from_a_project_is_shown_as_a_pyramid(monkeypatch):
     monkeypatch.setattr(layer_writing, "DENSE_LABEL_PIXELS", 100)
     pixels = RNG.integers(256, size=(10, 5000, 3), dtype=np.uint8)
     picture = Picture(zarr.array(pixels), "YXC", (0.5, 0.5))
-    (layer,) = layer_writing.image_layers(painted.PaintedImage("slide", picture))
+    (layer,) = layer_writing.image_layers(painted.PaintedImage("slide", picture), in_pixels=False)
     assert (layer.rgb, len(layer.data), layer.scale.tolist()) == (True, 3, [0.5, 0.5])
     np.testing.assert_array_equal(layer.data[2], pixels[::4, ::4])

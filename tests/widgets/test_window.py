@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QScrollArea
 from window import canvas_of, drag, rest, settle
 
@@ -68,3 +69,18 @@ def test_a_dropped_project_opens_and_closing_the_dock_mid_run_is_safe(make_napar
     settle(main_widget(viewer))
     np.testing.assert_array_equal(viewer.layers["tissue strokes"].data, strokes)
     assert "tissue gland probability" in viewer.layers
+
+
+def test_layers_are_removed_in_the_context_of_the_canvas(make_napari_viewer):
+    """In any other, napari's clean-up can make the next draw segfault."""
+    viewer = make_napari_viewer(show=True)
+    layer = viewer.add_image(np.eye(8))
+    settle(widget := main_widget(viewer))
+    rest(0.1)
+    canvas, contexts = canvas_of(widget), []
+    viewer.layers.events.removed.connect(
+        lambda: contexts.append(QOpenGLContext.currentContext()), position="last"
+    )
+    canvas.doneCurrent()
+    viewer.layers.remove(layer)
+    assert contexts == [canvas.context()]

@@ -45,7 +45,7 @@ _PLANES = [("Edges and brightness", "gradients+intensity"), ("Edges", "gradients
 
 class DetectorWidget(Docked):
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__()
+        super().__init__(napari_viewer)
         self._viewer = napari_viewer
         self.detector: Detector | None = None
         self.findings: search.Findings | None = None

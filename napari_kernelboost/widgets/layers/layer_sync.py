@@ -7,10 +7,12 @@ from dataclasses import replace
 from napari.layers import Image, Labels
 
 from napari_kernelboost.widgets.layer_reading import origin_of, read_layers
+from napari_kernelboost.widgets.layers.layer_writing import apply_pixel_size
 from napari_kernelboost.widgets.layers.links import Links
 from napari_kernelboost.widgets.layers.pairing import pairs
 from napari_kernelboost.widgets.layers.switching import Switcher
 from napari_kernelboost.widgets.overlays import OVERLAY_KEY
+from napari_kernelboost.widgets.viewport import fit
 from napari_kernelboost.workbench.painted import PaintedImage
 
 
@@ -34,7 +36,9 @@ class LayerSync:
         choices = [x for x in links.image_choices() if OVERLAY_KEY not in x.metadata]
         opened = [x for x in choices if x in new and (x.source.path or x.source.sample)]
         for layer in opened:
-            links.brush_of(layer)
+            link = links.brush_of(layer).link
+            if links.shows_pixel_sizes(beside=link.image):
+                apply_pixel_size(link.layers, link.frame.axes, link.image.picture)
         paired = [x for x, labels in pairs(new, choices, layers) if self._pair(x, labels)]
         if links.current is None:
             is_vacant = not self._session.current and (was_shown or any(x in new for x in choices))
@@ -45,14 +49,16 @@ class LayerSync:
         if wanted:
             self._switcher.show(links.brush_of(wanted[-1]).image, alone=False)
 
-    def take_in_project(self) -> None:
+    def take_in_project(self, keep_layers: bool) -> None:
         """Show the images that files have just brought into the session."""
         for image in [image for image in self._links.brushes if image not in self._session.images]:
-            self._switcher.forget(image)
+            (self._switcher.forget if keep_layers else self._switcher.close)(image)
         self._links.seen = {layer.unique_id for layer in self._viewer.layers}
         self._find_again()
         if self._session.current:
             self._switcher.switch_to(self._session.current)
+        if brush := self._links.current:
+            fit(self._viewer, brush.link.frame, brush.image.scan.strokes)
 
     def update(self) -> None:
         for brush in self._links.brushes.values():

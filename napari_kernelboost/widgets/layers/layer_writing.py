@@ -1,5 +1,7 @@
 """Image layers for a picture that did not come from the viewer."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -7,6 +9,7 @@ import numpy as np
 from napari.layers import Image
 from numpy.typing import NDArray
 
+from napari_kernelboost.widgets.layer_reading import is_unscaled
 from napari_kernelboost.workbench.arrays import ChannelStack, Window
 from napari_kernelboost.workbench.painted import DENSE_LABEL_PIXELS, PaintedImage
 from napari_kernelboost.workbench.picture import Picture
@@ -15,8 +18,8 @@ from napari_kernelboost.workbench.regions import middle, whole
 _CHANNEL_COLORS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
 
-def image_layers(image: PaintedImage) -> list[Image]:
-    picture = image.picture
+def image_layers(image: PaintedImage, in_pixels: bool) -> list[Image]:
+    picture = replace(image.picture, spacing=None) if in_pixels else image.picture
     if not isinstance(picture.data, ChannelStack):
         return [_layer(picture.data, picture.axes, picture, name=image.name)]
     return [
@@ -32,10 +35,24 @@ def image_layers(image: PaintedImage) -> list[Image]:
     ]
 
 
+def apply_pixel_size(layers: Sequence[Image], axes: str, picture: Picture) -> None:
+    """Draw layers to the pixel size that their reader has ignored."""
+    for layer in filter(is_unscaled, layers) if picture.spacing else ():
+        for name, value in _calibration(axes, picture).items():
+            setattr(layer, name, value)
+
+
+def _calibration(axes: str, picture: Picture) -> dict[str, Any]:
+    sizes = dict(zip(picture.spatial_axes, picture.spacing or (), strict=False))
+    return {
+        "scale": [sizes.get(axis, 1.0) for axis in axes],
+        "units": ["micrometer" if axis in sizes else "pixel" for axis in axes],
+    }
+
+
 def _layer(data: Any, axes: str, picture: Picture, **style: Any) -> Image:
     is_rgb = axes.endswith("C") and data.shape[-1] == 3
     shown = axes[:-1] if is_rgb else axes
-    sizes = dict(zip(picture.spatial_axes, picture.spacing or (), strict=False))
     if not isinstance(data, np.ndarray):
         style["contrast_limits"] = _limits(np.asarray(data[middle(whole(data.shape), 1 << 20)]))
     is_huge = picture.length("Y") * picture.length("X") > DENSE_LABEL_PIXELS
@@ -43,9 +60,8 @@ def _layer(data: Any, axes: str, picture: Picture, **style: Any) -> Image:
         _pyramid(data, axes) if is_huge else data,
         rgb=is_rgb,
         multiscale=is_huge,
-        scale=[sizes.get(axis, 1.0) for axis in shown],
-        units=["micrometer" if axis in sizes else "pixel" for axis in shown],
         axis_labels=list(shown.lower()),
+        **_calibration(shown, picture),
         **style,
     )
 

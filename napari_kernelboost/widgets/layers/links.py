@@ -6,7 +6,12 @@ from contextlib import suppress
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
-from napari_kernelboost.widgets.layer_reading import channel_groups, origin_of, read_layers
+from napari_kernelboost.widgets.layer_reading import (
+    channel_groups,
+    is_unscaled,
+    origin_of,
+    read_layers,
+)
 from napari_kernelboost.widgets.layers.brush import Brush
 from napari_kernelboost.widgets.layers.link import Link
 from napari_kernelboost.widgets.overlays import is_overlay
@@ -44,6 +49,14 @@ class Links:
         used = [b for b in self.brushes.values() if b is self.current or b.image.is_painted]
         taken = [layer for brush in used for layer in brush.link.layers]
         return [layer for layer in self._users_layers(Image) if layer not in taken]
+
+    def shows_pixel_sizes(self, beside: PaintedImage) -> bool | None:
+        """Whether the other images of known pixel size are drawn to it; None if there are none.
+
+        napari's own reader draws in pixels. A mix of both gives a stack hundreds of slider steps.
+        """
+        others = [b for i, b in self.brushes.items() if i is not beside and i.picture.spacing]
+        return not is_unscaled(others[0].link.layers[0]) if others else None
 
     def claim(self, layer: Layer) -> None:
         """A layer that has become a channel or a mask is no longer an image of its own."""

@@ -24,6 +24,7 @@ class Switcher:
         self._set_aside: dict[PaintedImage, Labels | None] = {}
         # The strokes layers of images that were taken off the list, by their image layer's id.
         self._removed: dict[object, Labels] = {}
+        self._added: set[object] = set()  # the ids of the image layers that we made
         self._has_named = False
 
     def choose(self, choice: Image | PaintedImage) -> None:
@@ -98,6 +99,16 @@ class Switcher:
         if image in self._session.images:
             self._session.remove(image)
 
+    def close(self, image: PaintedImage) -> None:
+        """Forget an image of a project that was replaced. Only the user's own layers stay."""
+        brush = self._links.brushes[image]
+        ours = [layer for layer in brush.link.layers if layer.unique_id in self._added]
+        ours += [brush.layer] if brush.is_ours else []
+        self.forget(image)
+        for layer in ours:
+            if layer in self._viewer.layers:
+                self._viewer.layers.remove(layer)
+
     def _hide_others(self, brush: Brush, alone: bool) -> None:
         brushes = self._links.brushes.values()
         others = [other.layer for other in brushes]
@@ -112,7 +123,9 @@ class Switcher:
         for layers in self._links.open_copies(image):
             if image.origin.files and origin_of(layers).files == image.origin.files:
                 return self._links.link(image, layers)
-        for layer in (layers := image_layers(image)):
+        in_pixels = self._links.shows_pixel_sizes(beside=image) is False
+        for layer in (layers := image_layers(image, in_pixels)):
+            self._added.add(layer.unique_id)
             self._viewer.add_layer(layer)
         return self._links.link(image, layers)
 

@@ -1,6 +1,5 @@
 """A message that stays until it is dealt with, without blocking the window."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,7 @@ class Banner(QFrame):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
-        self._actions: list[Callable[[], Any]] = []
+        self._notice = Notice("")
         self.text = text_label()
         self.buttons: list[QPushButton] = [
             button("", partial(self._on_action, n)) for n in range(_MOST_ACTIONS)
@@ -33,15 +32,25 @@ class Banner(QFrame):
         self.setStyleSheet(_STYLE)
         self.hide()
         controller.noticed.connect(self._show)
+        controller.attempting.connect(self._drop_refusal)
+        controller.changed.connect(self._drop_outdated)
 
     def _show(self, notice: Notice) -> None:
         self.text.setText(notice.text)
-        self._actions = [action for _, action in notice.actions]
+        self._notice = notice
         for index, control in enumerate(self.buttons):
             control.setVisible(index < len(notice.actions))
             control.setText(notice.actions[index][0] if index < len(notice.actions) else "")
         self.show()
 
+    def _drop_refusal(self) -> None:
+        if self._notice.is_refusal:
+            self.hide()
+
+    def _drop_outdated(self) -> None:
+        if self._notice.is_outdated():
+            self.hide()
+
     def _on_action(self, index: int, *_: Any) -> None:
         self.hide()
-        self._controller.attempt(self._actions[index])
+        self._controller.attempt(self._notice.actions[index][1])

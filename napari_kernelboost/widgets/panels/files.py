@@ -37,7 +37,8 @@ class FilesPanel(Panel):
         )
 
     def refresh(self) -> None:
-        path, is_unsaved = self.controller.documents.path, self.bench.autosave.has_unsaved_edits
+        documents = self.controller.documents
+        path, is_unsaved = documents.path, documents.has_unsaved_changes
         name = path.stem if path else "New project"
         self.name.setText(f"• {name}" if is_unsaved else name)
         self.name.setToolTip("There are unsaved changes." if is_unsaved else "")

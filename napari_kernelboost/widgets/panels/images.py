@@ -116,9 +116,11 @@ class ImagesPanel(Panel):
                 f"Cannot find the image {missing[0].name}{more}. The strokes are safe. "
                 "Locate its file, or open it in napari under that name."
             )
-            self.controller.noticed.emit(
-                Notice(text, (("Locate…", lambda: self._locate(missing[0])),))
-            )
+            actions = (("Locate…", lambda: self._locate(missing[0])),)
+            self.controller.noticed.emit(Notice(text, actions, is_outdated=self._has_all_images))
+
+    def _has_all_images(self) -> bool:
+        return not any(image.picture.missing for image in self.session.images)
 
     def _import(self) -> None:
         image = self.session.current

@@ -114,6 +114,8 @@ class ObjectsPanel(Panel):
             [cast(int, entry["label"]) for entry in rows]
         )
         shown = [entry for entry in rows if entry["label"] != background][:_MOST_ROWS]
+        share = "Vol." if str(rows[0]["size_unit"]).endswith("³") else "Area"
+        self.table.setHeaderLabels(["Class", share])
         self.table.show_rows([_cells(entry, is_timelapse) for entry in shown])
         self.units.setText(
             f"Size is an object's mean, in {rows[0]['size_unit']}. Intensity is the first "
