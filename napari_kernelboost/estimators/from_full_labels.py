@@ -54,7 +54,7 @@ class _Run:
     def grow(
         self, weights: Doubles, share: float, rng: np.random.Generator, monitor: Monitor
     ) -> _Grown:
-        """With a share of the trees and samples. Also gives the scores that the next stage reads."""
+        """With a share of the trees and samples. Also gives the next stage its context."""
         plan, sites, context = self.plan, self.sites, self.context
         windows, settings = plan.windows[self.stage], plan.recipe.boosting
         points = self.points._replace(weights=weights)

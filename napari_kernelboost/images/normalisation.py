@@ -2,7 +2,8 @@
 
 Each channel is standardised, so that a brighter or darker copy gives the same result. That goes
 wrong where the content differs and not the light: it stretches the noise of an empty field into
-objects, and dims the objects of a crowded one. Those are scaled like the painted images instead.
+objects, and dims the objects of one that is crowded or holds bright debris. Those are scaled like
+the painted images instead.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ _CLEAREST = 30.0  # more structure than this for its noise makes an image no les
 _FULL, _EMPTY = 0.4, 0.2  # clarity, relative to the painted images'
 _CROWDED = (0.6, 0.9)  # how much further the mean has moved than the extremes, in spreads
 _RELIT = (0.5, 0.8)  # how far the extremes have moved
+_DEBRIS = (1.3, 1.6)  # the spread, over what the gain accounts for
 _LARGEST_VALUE = 1e4  # in standard deviations; keeps every sum finite
 
 
@@ -99,11 +101,16 @@ def clearest(measured: Sequence[Statistics]) -> Statistics:
     return Statistics(*table[best, :, np.arange(len(best))].T)
 
 
-def _exposed_like(own: Statistics, reference: Statistics) -> Statistics:
-    """The reference times the gain that background and noise agree on. Content moves either."""
+def _gains(own: Statistics, reference: Statistics) -> NDArray[np.float64]:
+    """The lesser and the greater of the gains that background and noise suggest."""
     ratios = np.array([own.median / reference.median, own.noise / reference.noise])
     ratios[~np.isfinite(ratios) | (ratios <= 0)] = 1
-    gain = np.clip(1, ratios.min(0), ratios.max(0))
+    return np.sort(ratios, axis=0)
+
+
+def _exposed_like(own: Statistics, reference: Statistics) -> Statistics:
+    """The reference times the gain that background and noise agree on. Content moves either."""
+    gain = np.clip(1, *_gains(own, reference))
     return Statistics(*(gain * np.array(reference)))._replace(clarity=reference.clarity)
 
 
@@ -122,6 +129,20 @@ def _crowding(own: Statistics, painted: Statistics) -> Any:
     return crowded * np.interp(extremes, _RELIT, (1, 0))
 
 
+def _without_debris(own: Statistics, reference: Statistics) -> Statistics:
+    """A bright fibre or speck of dirt widens the spread by more than any gain accounts for."""
+    gain = _gains(own, reference)[1]
+    excess = np.nan_to_num(own.spread / (gain * reference.spread), nan=0, posinf=0)
+    share = np.interp(excess, _DEBRIS, (0, 1)) * (reference.clarity > 1)
+    centre = own.median + gain * (reference.centre - reference.median)
+    return own._replace(
+        centre=np.where(share, own.centre + share * (centre - own.centre), own.centre),
+        spread=np.where(
+            share, own.spread + share * (gain * reference.spread - own.spread), own.spread
+        ),
+    )
+
+
 class Normalisation(NamedTuple):
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
@@ -131,6 +152,7 @@ class Normalisation(NamedTuple):
         with np.errstate(all="ignore"):  # a constant channel divides by 0
             painted = _exposed_like(own, reference)
             share = np.fmax(_emptiness(own, painted), _crowding(own, painted))
+            own = _without_debris(own, reference)
             # A level that the painted images never reach is a background with another offset.
             is_foreign = (own.median < painted.low) | (own.median > painted.high)
             level = painted.centre + np.where(is_foreign, own.median - painted.median, 0)

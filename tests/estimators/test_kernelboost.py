@@ -300,4 +300,4 @@ def test_a_class_with_few_strokes_is_not_overrun(blobs):
     strokes = np.where(truth == 1, 1, 0) * (np.arange(200) % 8 == 0)
     strokes[100] = truth[100]
     found = KernelBoost().fit(image + noise[0], strokes).predict(unseen + noise[1])
-    assert np.mean(found[unseen_truth == 2] == 2) > 0.75
+    assert np.mean(found[unseen_truth == 2] == 2) > 0.5

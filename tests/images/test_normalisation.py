@@ -118,3 +118,11 @@ def test_a_field_that_is_nearly_all_objects_is_scaled_like_the_painted_one(image
     rng = np.random.default_rng(1)
     crowded = rng.normal(80 + 80 * (np.arange(120) >= 12), 15, (120, 120))
     assert_allclose(normalised(crowded, image), (crowded - image.mean()) / image.std(), atol=0.02)
+
+
+@pytest.mark.parametrize("gain", [1, 5])
+def test_a_bright_fibre_does_not_dim_the_rest(blobs, gain):
+    image = blobs((300, 300))[0].astype(float)
+    fibre = 500 * np.exp(-(((np.arange(300) - 280) / 10) ** 2))
+    clean = normalised(image, image)[:, :240]
+    assert_allclose(normalised(gain * (image + fibre), image)[:, :240], clean, atol=0.4)
