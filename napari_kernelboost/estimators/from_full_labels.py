@@ -93,18 +93,15 @@ class _Run:
         far to trust it.
         """
         white = _is_white(*self.points.positions[:, 1:].T)
-
-        def grow(job: tuple[NDArray[np.bool_], np.random.Generator]) -> _Grown:
-            seen, own_rng = job
-            return self.grow(
-                self.points.weights * (seen | ~seen.any()), 0.5, own_rng, monitor.part(0.5)
-            )
-
-        halves = self.team.map(grow, zip((white, ~white), rng.spawn(2), strict=True))
+        halves = [  # one after the other: at once they would need twice the memory
+            self.grow(self.points.weights * (seen | ~seen.any()), 0.5, own_rng, monitor.part(0.5))
+            for seen, own_rng in zip((white, ~white), rng.spawn(2), strict=True)
+        ]
         ensembles, (from_white, from_black) = zip(*halves, strict=True)
-        if not monitor.stopped():
-            for kept, other in zip(from_white, from_black, strict=True):
-                np.copyto(kept.scores, other.scores, where=_is_white(*np.ogrid[kept.box[1:]]))
+        if monitor.stopped():  # the second has hardly begun
+            return ensembles[0], from_white
+        for kept, other in zip(from_white, from_black, strict=True):
+            np.copyto(kept.scores, other.scores, where=_is_white(*np.ogrid[kept.box[1:]]))
         return Ensemble.averaged(list(ensembles)), from_white
 
 
