@@ -22,7 +22,7 @@ _LIGHT, _NARROW = (0.17, 0.66, 0.17), (0.25, 0.5, 0.25)
 _BINOMIAL, _FLAT = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16), (0.15, 0.225, 0.25, 0.225, 0.15)
 _DIRECTIONS = ((0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (2, -1), (2, -2), (1, -2))
 _SHORT, _LONG = 4.0, 7.0  # the standard deviation along a line, in samples
-_TOP_LEVEL, _TOP_CONTEXT_LEVEL = 5, 4
+_TOP_LEVEL, _TOP_LEVEL_IN_DEPTH = 5, 4
 _MOST_SLICES_SKIPPED = 4
 _MOST_RICH_CHANNELS = 6  # more tell classes apart by themselves, and get only the cheap planes
 _SINGLE_TAPS, _ACROSS_CHANNELS = 0.35, 0.3  # chances of such windows
@@ -97,14 +97,14 @@ class _Level:
         self._name(self._difference(self._extreme(MIN, brightest), self.smooth), "dark gaps")
         self._name(self._difference(self.smooth, self._extreme(MAX, darkest)), "bright specks")
 
-    def add_densities(self) -> None:
+    def add_densities(self, top_level: int) -> None:
         """How much of this level's dark and bright detail there is in far wider areas."""
         # These run far ahead of the sweep. Sharing a Hessian would keep all rows in between.
         curvatures = self._curvatures(self._new_hessian())
         for plane, sign, shade in zip(curvatures, (1, -1), ("dark", "bright"), strict=True):
             pooled = self._builder.add(MAX, [(plane, HERE, sign), (plane, HERE, 0.0)])
             kind = f"density of {shade} detail {1 << self._level} px across"
-            for level in range(max(self._level + 1, 2), min(self._level + 4, _TOP_LEVEL) + 1):
+            for level in range(max(self._level + 1, 2), min(self._level + 4, top_level) + 1):
                 pooled = self._builder.halve(pooled, _BINOMIAL)
                 if level > self._level + 1:
                     self._builder.name(pooled, kind, level)
@@ -154,10 +154,12 @@ class _Level:
 
 def pyramid_planes(pyramid: Pyramid) -> Planes:
     builder = PlaneBuilder(pyramid.n_channels + pyramid.n_context)
+    # With thin slices the halo grows along all three axes, and would dwarf the tile.
+    top = _TOP_LEVEL_IN_DEPTH if pyramid.slice_step(2) else _TOP_LEVEL
     for channel in range(pyramid.n_channels + pyramid.n_context):
         finer, is_context = channel, channel >= pyramid.n_channels
         plain = (pyramid.n_context if is_context else pyramid.n_channels) > _MOST_RICH_CHANNELS
-        for number in range((_TOP_CONTEXT_LEVEL if is_context else _TOP_LEVEL) + 1):
+        for number in range(top if is_context else top + 1):
             level = _Level(builder, finer, number, pyramid.slice_step(number))
             finer = level.smooth
             if not is_context:
@@ -166,14 +168,14 @@ def pyramid_planes(pyramid: Pyramid) -> Planes:
                 level.add_ridges()
             if plain:
                 continue
-            if number <= 2 or number == _TOP_LEVEL:
+            if number <= 2 or number == top:
                 level.add_lines(_SHORT, "lines")
-            if 1 <= number <= 4:
+            if 1 <= number < top:
                 level.add_lines(_LONG, "long lines")
-            if 1 <= number <= 4:
+            if 1 <= number < top:
                 level.add_morphology()
             if not is_context and number <= 3:
-                level.add_densities()
+                level.add_densities(top)
     return builder.build()
 
 
