@@ -17,7 +17,7 @@ def spread_votes(stage: Stage, votes: Doubles, flat: bool = False) -> Doubles:
     A kernel shares its vote among its taps by their size or, if `flat`, equally as in the paper.
     Votes may be signed. The shape depends on the stage alone.
     """
-    maps = np.zeros((stage.planes.n_inputs, *_map_shape(stage)))
+    maps = np.zeros((stage.planes.graph.n_inputs, *_map_shape(stage)))
     for channel, own in _footprints(stage, votes, flat):
         maps[channel] += centred(own, maps.shape[1:])
     return maps
@@ -69,6 +69,6 @@ def _trace(graph: Graph, taps: Filters, votes: Doubles) -> Iterator[tuple[int, D
     cells = np.zeros(sizes.sum())
     np.add.at(cells, starts[taps.planes] + (z * heights + y) * widths + x, votes)
     trace_votes(graph, needs.margins, starts, cells)
-    for channel in np.flatnonzero(sizes[: needs.n_inputs]).tolist():
+    for channel in np.flatnonzero(sizes[: needs.graph.n_inputs]).tolist():
         own = cells[starts[channel] : starts[channel] + sizes[channel]]
         yield channel, own.reshape(shapes[channel]).copy()

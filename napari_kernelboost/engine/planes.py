@@ -9,21 +9,15 @@ from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.filters import HERE, Offset, Tap
 from napari_kernelboost.engine.loops.records import HALVE, INPUT, SUM, Graph, Integers
 
-Z, Y, X = range(3)
-
 
 @dataclass(frozen=True, eq=False)
 class Planes:
-    """A graph of planes, and what each one is. The first `n_inputs` are the channels."""
+    """A graph of planes, and what each one is. The first are the channels."""
 
     graph: Graph
     channels: Integers
     levels: Integers  # a plane's detail is about 2**level pixels across
     kinds: tuple[str, ...]  # empty for a plane that is only a step towards another
-
-    @property
-    def n_inputs(self) -> int:
-        return int(np.count_nonzero(self.graph.operations == INPUT))
 
     def readable(self) -> Integers:
         """The planes that kernels may read."""

@@ -59,10 +59,6 @@ class Needs:
         n_taps = max(len(graph.taps.planes), len(readers.planes))
         return cls(graph, margins, row_counts, halo, n_taps)
 
-    @property
-    def n_inputs(self) -> int:
-        return int(np.count_nonzero(self.graph.operations == INPUT))
-
     def ring_sizes(self, depth: int, width: int) -> tuple[Integers, Integers]:
         """Each plane's floats a row, and in all."""
         samples = width + 2 * self.margins[:, 2] >> self.graph.shifts[:, 1]

@@ -60,9 +60,10 @@ class Learner:
                 points = every if number else shuffled(chosen, self.rng)
                 shown = features.copy() if number else self.readings.blocks(points, self.team)
                 shown = self.plan.augmented(shown, self.stage, self.rng)
-            prior = self._prior(points, labels[points])
+                weights = self._weights(points)
+            prior = self._prior(labels[points], weights)
             start = np.repeat(prior[:, None], len(points), axis=1)
-            samples = Samples.of(shown, labels[points], n_classes, self._weights(points), start)
+            samples = Samples.of(shown, labels[points], n_classes, weights, start)
             settings = self._settings(count)
             part = monitor.part(count / sum(passes))
             grown = boost(samples, self._windows, settings, self.rng, self.team, part)
@@ -111,9 +112,9 @@ class Learner:
         rate = max(settings.rate, min(_LEAST_TRAVEL * n_bags / n_trees, _LONGEST_STEP))
         return replace(settings, n_bags=n_bags, rate=rate)
 
-    def _prior(self, points: Integers, labels: Integers) -> Floats:
+    def _prior(self, labels: Integers, weights: Doubles) -> Floats:
         """Where boosting starts. A class whose only stroke is held out is all but ruled out."""
-        masses = np.log(np.bincount(labels, self._weights(points), self.plan.n_classes) + 1e-3)
+        masses = np.log(np.bincount(labels, weights, self.plan.n_classes) + 1e-3)
         prior: Floats = (masses[1:] - masses[0]).astype(np.float32)
         return prior
 

@@ -40,10 +40,6 @@ class Model:
     optics: Optics
     stages: list[Stage]  # a stage's inputs are the channels read, then the earlier probabilities
 
-    @property
-    def n_read_channels(self) -> int:
-        return len(self.optics.reference.centre)
-
     def stage_number(self, stage: int | None) -> int:
         """None is the last."""
         count = len(self.stages)

@@ -63,7 +63,7 @@ def with_context(volume: Volume, earlier: ScoreMap | None) -> Volume:
 
 def context_halo(needs: Needs, n_classes: int) -> Integers:
     """How far around a pixel a later stage reads the one before it."""
-    inputs = needs.margins[: needs.n_inputs]
+    inputs = needs.margins[: needs.graph.n_inputs]
     halo: Integers = inputs[-count_context_channels(n_classes) :].max(0, initial=0)
     return halo
 
@@ -78,7 +78,8 @@ def tile_shape(shape: Sequence[int], needs: Needs, n_threads: int) -> tuple[int,
 
     def wanted(tile: list[int]) -> bool:
         _, rings = needs.ring_sizes(tile[0], tile[2])
-        floats, n_tiles = needs.n_inputs * prod(2 * needs.halo + tile) + rings.sum(), prod(counts)
+        floats = needs.graph.n_inputs * prod(2 * needs.halo + tile) + rings.sum()
+        n_tiles = prod(counts)
         return 4 * floats <= _TILE_BYTES and (n_tiles % n_threads == 0 or n_tiles > 4 * n_threads)
 
     while not wanted(tile := sides()):

@@ -121,7 +121,7 @@ class Settings:
             if not preset.dense_kernels:
                 return pyramid_windows(Pyramid(n_channels, n_context, voxel_depth, invariant))
             planes = bare_planes(n_channels + n_context)
-            patch = self._patch(planes.n_inputs, voxel_depth is not None, thickness or 0)
+            patch = self._patch(n_channels + n_context, voxel_depth is not None, thickness or 0)
             return dense_windows(planes, patch, PAPER_SIDES, boosting.n_candidates)
 
         later = [windows(count_context_channels(n_classes))] * n_later if n_later else []

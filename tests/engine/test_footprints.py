@@ -27,7 +27,7 @@ def traced(stage, votes, flat):
 
     for kernel, vote in enumerate(votes):
         share(vote, (0, 0, 0), twins.taps_of(stage.kernels, kernel), flat)
-    for plane in reversed(range(stage.planes.n_inputs, len(stage.planes.kinds))):
+    for plane in reversed(range(stage.planes.graph.n_inputs, len(stage.planes.kinds))):
         for place, vote in cells.pop(plane, {}).items():
             share(vote, place, twins.taps_of(stage.planes.graph.taps, plane))
     return {(plane, *place): vote for plane in cells for place, vote in cells[plane].items()}

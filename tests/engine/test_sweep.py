@@ -114,7 +114,7 @@ def test_the_pyramid_matches_its_twin():
 )
 def test_the_pyramid_reads_alike_at_every_corner(pyramid, shape):
     windows, rng = pyramid_windows(pyramid), np.random.default_rng(0)
-    volume = ArrayVolume(rng.normal(size=(windows.planes.n_inputs, *shape)))
+    volume = ArrayVolume(rng.normal(size=(windows.planes.graph.n_inputs, *shape)))
     corners = np.array(sorted(set(product(*[(0, size - 1) for size in shape]))))
     together = read_points(volume, windows.planes.graph, windows.features, corners)
     for corner, expected in zip(corners, together, strict=True):

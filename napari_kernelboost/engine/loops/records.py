@@ -30,6 +30,10 @@ class Graph(NamedTuple):
     shifts: Integers  # (planes, 2): there is a sample every 2**shift rows, and columns
     taps: Filters
 
+    @property
+    def n_inputs(self) -> int:
+        return int(np.count_nonzero(self.operations == INPUT))
+
 
 class Rings(NamedTuple):
     """Where the latest rows of each plane lie while a sweep moves down a tile."""
