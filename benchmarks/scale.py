@@ -14,7 +14,7 @@ import zarr
 from synthetic import COMMAND, run, seconds, strokes, textures
 
 from napari_kernelboost import KernelBoost
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 
 def write_tiff(path, shape, block):

@@ -11,7 +11,7 @@ from typing import Any
 from napari_kernelboost.batch.job import Job, NeedsTiles
 from napari_kernelboost.batch.options import FileResult, Watcher, failure
 from napari_kernelboost.estimators.kernelboost import KernelBoost
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 
 _POLL_SECONDS = 0.2
 

@@ -8,7 +8,7 @@ from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.images.axes import label_shape
 from napari_kernelboost.images.label_files import read_labels
 from napari_kernelboost.images.reading import ImageFile, open_image
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 
 
 def open_for_model(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_kernelboost.batch.inputs import with_spacing
-from napari_kernelboost.images.axes import infer_axes, label_shape
+from napari_kernelboost.images.axes import axis_size, infer_axes, label_shape
 from napari_kernelboost.images.label_files import read_labels
 from napari_kernelboost.images.label_values import label_dtype, label_values
 from napari_kernelboost.images.lazy import Mapped
@@ -36,7 +36,7 @@ def load_labelled(
     With `dense`, 0 is a class like any other, and the values are numbered from 1 in order.
     """
     images = {path: open_image(path, axes) for path in pairs}
-    if any(_n_channels(image) == 3 for image in images.values()):
+    if any(axis_size(image.data.shape, image.axes, "C") == 3 for image in images.values()):
         # Among colour images, a picture without colour is still RGB.
         images |= {p: open_image(p, axes, channels=3) for p in pairs if "C" not in images[p].axes}
     colors: dict[int, str] = {}
@@ -72,10 +72,6 @@ def renumbered(labels: Any, values: Sequence[int], classes: Sequence[int]) -> An
 
 def _look_up(values: Any, classes: Any, piece: Any) -> Any:
     return classes.astype(label_dtype(classes))[np.searchsorted(values, piece)]
-
-
-def _n_channels(image: ImageFile) -> int:
-    return int(image.data.shape[image.axes.index("C")]) if "C" in image.axes else 1
 
 
 def _with_labels(path: Path, image: ImageFile, file: Path, colors: dict[int, str]) -> Labelled:

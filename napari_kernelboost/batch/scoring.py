@@ -17,10 +17,11 @@ from napari_kernelboost.batch.tiling import segmented
 from napari_kernelboost.errors import Cancelled
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.metrics import Evaluation, without_boundaries
-from napari_kernelboost.images.axes import Shape, label_shape
-from napari_kernelboost.images.components import object_tiles, widened
+from napari_kernelboost.images.axes import label_shape
+from napari_kernelboost.images.components import object_tiles
 from napari_kernelboost.images.label_files import read_labels
 from napari_kernelboost.images.label_values import label_values
+from napari_kernelboost.regions import Shape, grown, within
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,11 @@ class Scoring:
         beside = Path(tempfile.gettempdir()) / path.name
         with segmented(self.model, image, beside, watcher, probabilities=True) as result:
             for region in object_tiles(shape, axes):
-                outer, core = widened(region, [self.band * (axis in "YX") for axis in axes])
+                outer = grown(region, [self.band * (axis in "YX") for axis in axes], shape)
+                scored = without_boundaries(np.asarray(truth[outer]), self.band, axes)
                 evaluation.add(
                     result.probabilities[(slice(None), *region)],
-                    without_boundaries(np.asarray(truth[outer]), self.band, axes)[core],
+                    scored[within(region, outer)],
                     result.segmentation[region],
                 )
             return evaluation, resampling_note(self.model, image) if result.resampled else ""

@@ -18,12 +18,12 @@ from napari_kernelboost.batch.options import Cancel, Watcher
 from napari_kernelboost.estimators.kernelboost import KernelBoost, Prediction
 from napari_kernelboost.estimators.objects import classify, refine
 from napari_kernelboost.images.atomic import scratch_folder
-from napari_kernelboost.images.axes import Shape, label_shape
+from napari_kernelboost.images.axes import label_shape
 from napari_kernelboost.images.formats.export import TILE
 from napari_kernelboost.images.label_values import label_dtype
 from napari_kernelboost.images.reading import ImageFile
 from napari_kernelboost.images.scratch import scratch_array
-from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.regions import Region, Shape, tiles
 
 # The probabilities that one task holds: 128 MiB of them.
 TASK_VALUES = 1 << 25

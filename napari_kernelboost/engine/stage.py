@@ -22,9 +22,10 @@ from napari_kernelboost.engine.loops.records import (
 )
 from napari_kernelboost.engine.loops.sweep import score_rows
 from napari_kernelboost.engine.planes import Planes
-from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, within
+from napari_kernelboost.engine.sweep import Needs, Sweep, Volume
 from napari_kernelboost.engine.threads import Monitor
 from napari_kernelboost.engine.windows import Windows
+from napari_kernelboost.regions import Box, at_point, shape_of, within
 
 _TAPS_BETWEEN_CHECKS = 4e8  # taps times pixels: some tens of milliseconds
 
@@ -95,14 +96,14 @@ class Stage:
 
     def bins_at(self, volume: Volume, point: Sequence[int]) -> Bytes:
         """Each kernel's bin at one (z, y, x) pixel, exactly as the trees see it there."""
-        tile, _, bins = self._sweep(volume, tuple(slice(at, at + 1) for at in point), Monitor())
+        tile, _, bins = self._sweep(volume, at_point(point), Monitor())
         return bins.reshape(-1, LANES)[:, point[2] - tile[2].start]
 
     def _sweep(self, volume: Volume, box: Box, monitor: Monitor) -> tuple[Box, Floats, Bytes]:
         """A tile around the box, the sum of the trees there, and the bins of its last pixels."""
         program, count = self._program, len(self.biases)
         sweep = Sweep.over(volume, box, program.needs)
-        depth, height, width = box_shape(sweep.tile)
+        depth, height, width = shape_of(sweep.tile)
         scores = np.empty((len(self.baseline), depth, height, width), np.float32)
         bins = np.empty(count * LANES, np.uint8)
         scratch = (
@@ -119,5 +120,5 @@ class Stage:
             rows = (done, first, last)
             score_rows(graph, sweep.rings, sweep.source, rows, tests, trees, scratch, scores)
             done = last
-            monitor.advance((last - first) / box_shape(box)[1])
+            monitor.advance((last - first) / shape_of(box)[1])
         return sweep.tile, scores, bins

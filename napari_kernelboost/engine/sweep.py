@@ -16,8 +16,8 @@ from napari_kernelboost.engine.loops.records import (
     Rings,
     Source,
 )
+from napari_kernelboost.regions import Box, grown, shape_of
 
-Box = tuple[slice, ...]  # z, y, x
 _CACHE_LINE = 16  # floats
 
 
@@ -66,30 +66,6 @@ class Needs:
         return pitches, pitches * self.row_counts * np.maximum(depth + 2 * self.margins[:, 0], 0)
 
 
-def grown(box: Box, halo: Integers, shape: tuple[int, ...]) -> Box:
-    """A box with its halo, as far as the volume reaches."""
-    return tuple(
-        slice(max(side.start - reach, 0), min(side.stop + reach, size))
-        for side, reach, size in zip(box, halo.tolist(), shape, strict=True)
-    )
-
-
-def box_shape(box: Box) -> tuple[int, ...]:
-    return tuple(side.stop - side.start for side in box)
-
-
-def within(box: Box, outer: Box) -> Box:
-    """The same box, counted from the corner of `outer`."""
-    sides = zip(box, outer, strict=True)
-    return tuple(slice(own.start - other.start, own.stop - other.start) for own, other in sides)
-
-
-def placed(part: Box, outer: Box) -> Box:
-    """The reverse of `within`."""
-    sides = zip(part, outer, strict=True)
-    return tuple(slice(own.start + other.start, own.stop + other.start) for own, other in sides)
-
-
 def _mirrored(first: int, last: int, size: int, read: slice) -> Integers:
     places = np.arange(first, last, dtype=np.int64) % max(2 * size - 2, 1)
     places = np.minimum(places, 2 * size - 2 - places)
@@ -110,7 +86,7 @@ class Sweep:
     def over(cls, volume: Volume, box: Box, needs: Needs) -> "Sweep":
         grid = 1 << int(needs.graph.shifts.max())  # coarse planes keep the image's own grid
         top, left = (side.start - side.start % grid for side in box[1:])
-        depth, width = box_shape(box)[0], -(-(box[2].stop - left) // LANES) * LANES
+        depth, width = shape_of(box)[0], -(-(box[2].stop - left) // LANES) * LANES
         tile = box[0], slice(top, box[1].stop), slice(left, left + width)
         read = grown(box, needs.halo, volume.shape)
         slices, rows, columns = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import check_axes, label_shape
+from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
 from napari_kernelboost.images.components import Components
 from napari_kernelboost.images.tables import Row
 
@@ -55,7 +55,7 @@ class Measurements:
         self._spacing = dict(zip(spatial, spacing or [1.0] * len(spatial), strict=True))
         self._unit = ("µm" if spacing else "pixel") + ("³" if "Z" in axes else "²")
         self._pixel_size = math.prod(self._spacing.values())
-        self._n_frames = image.shape[axes.index("T")] if "T" in axes else 1
+        self._n_frames = axis_size(image.shape, axes, "T")
         components = Components(segmentation, self._axes)
         self._pixels, self._labels = components.sizes, components.values
         first = np.unravel_index(components.first, segmentation.shape)
@@ -89,7 +89,7 @@ class Measurements:
             }
 
     def _sum_over_objects(self, components: Components, image: Any, axes: str) -> None:
-        n_channels = image.shape[axes.index("C")] if "C" in axes else 1
+        n_channels = axis_size(image.shape, axes, "C")
         self._positions = np.zeros((len(self._axes), len(self._pixels)))
         self._intensities, self._n_finite = np.zeros((2, n_channels, len(self._pixels)))
         for region, objects in components.tiles():

@@ -11,16 +11,15 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.forest import probabilities
 from napari_kernelboost.engine.loops.records import Floats
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.sweep import Box, box_shape, placed
 from napari_kernelboost.engine.threads import Monitor, Progress, Question, Team
 from napari_kernelboost.estimators.cache import NO_CACHE, SampleCache
 from napari_kernelboost.estimators.model import Model
 from napari_kernelboost.estimators.scoring import score_stages
-from napari_kernelboost.images.axes import check_axes, label_shape
-from napari_kernelboost.images.frames import Frame, axis_size, rearranged
+from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
+from napari_kernelboost.images.frames import Frame, rearranged
 from napari_kernelboost.images.resampling import resample
 from napari_kernelboost.images.scenes import Scene, as_image, check_spacing
-from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.regions import Box, Region, placed, shape_of, tiles
 
 # Parts of this size are scored one after another, so that memory does not follow the image.
 _FLAT_PART, _DEEP_PART = (4, 3072, 3072), (64, 768, 768)
@@ -127,7 +126,7 @@ class Prediction:
         stages = self.model.stages[: self.model.stage_number(stage) + 1]
         sides = dict(zip(self.axes, self.checked(region), strict=True))
         times, *whole = (sides.get(axis, slice(0, 1)) for axis in "TZYX")
-        out = np.empty((count, *box_shape(tuple(sides.values()))), dtype)
+        out = np.empty((count, *shape_of(tuple(sides.values()))), dtype)
         frames = rearranged(out, "C" + self.axes, "TCZYX")
         part_shape = _DEEP_PART if self.model.optics.in_depth else _FLAT_PART
         with Team.of(self.n_jobs) as team:
@@ -155,10 +154,10 @@ def _score_pixels(
     stages: Sequence[Stage], scene: Scene, box: Box, team: Team, monitor: Monitor
 ) -> Floats:
     """The scores of a box of the image's own pixels."""
-    n_scored = prod(box_shape(box)) * prod(scene.factors)
+    n_scored = prod(shape_of(box)) * prod(scene.factors)
 
     def score(part: Box) -> Floats:
-        step = monitor.part(min(prod(box_shape(part)) / n_scored, 1))
+        step = monitor.part(min(prod(shape_of(part)) / n_scored, 1))
         return score_stages(stages, scene, part, team, step).scores
 
     return resample(score, scene.shape, [1 / factor for factor in scene.factors], box)

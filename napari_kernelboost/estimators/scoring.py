@@ -10,9 +10,9 @@ from napari_kernelboost.engine.forest import probabilities
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.sweep import Box, Needs, Volume, box_shape, grown, placed, within
+from napari_kernelboost.engine.sweep import Needs, Volume
 from napari_kernelboost.engine.threads import Monitor, Team
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import Box, grown, overlap, placed, shape_of, tiles, within
 
 _WIDEST, _TALLEST, _DEEPEST = 768, 1536, 32
 _SHORTEST = (3, 96, 2 * LANES)  # a smaller tile would mostly compute its halo
@@ -46,13 +46,11 @@ class _WithContext:
 
     def read(self, box: Box) -> Floats:
         # Context needs a narrower halo than the image does, so what lies past it is never read.
-        known = tuple(
-            slice(max(a.start, b.start), min(a.stop, b.stop))
-            for a, b in zip(box, self.earlier.box, strict=True)
-        )
+        known = overlap(box, self.earlier.box)
+        assert known is not None
         chances = probabilities(self.earlier[known])
         count = count_context_channels(len(chances))
-        context = np.zeros((count, *box_shape(box)), np.float32)
+        context = np.zeros((count, *shape_of(box)), np.float32)
         context[(slice(None), *within(known, box))] = (chances[-count:] - 0.5) * _CONTEXT_SPREAD
         return np.concatenate([self.volume.read(box), context])
 
@@ -96,11 +94,11 @@ def score_box(
     stage: Stage, volume: Volume, box: Box, earlier: ScoreMap | None, team: Team, monitor: Monitor
 ) -> ScoreMap:
     """One stage. `earlier` must cover the box and the stage's context halo."""
-    shape, source = box_shape(box), with_context(volume, earlier)
+    shape, source = shape_of(box), with_context(volume, earlier)
     result = ScoreMap(box, np.empty((len(stage.baseline), *shape), np.float32))
 
     def score(part: Box) -> None:
-        tile, share = placed(part, box), prod(box_shape(part)) / prod(shape)
+        tile, share = placed(part, box), prod(shape_of(part)) / prod(shape)
         result[tile][...] = stage.score_tile(source, tile, monitor.part(share))
         if earlier is not None and stage.carry:
             result[tile][...] += np.float32(stage.carry) * earlier[tile]

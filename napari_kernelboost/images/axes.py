@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from napari_kernelboost.regions import Shape
+
 AXES = "TZCYX"
-Shape = tuple[int, ...]
 
 
 def check_axes(axes: str, shape: Sequence[int]) -> str:
@@ -20,6 +21,11 @@ def check_axes(axes: str, shape: Sequence[int]) -> str:
             f"axes={axes!r} names {len(axes)} axes, but the image has shape {tuple(shape)}."
         )
     return axes
+
+
+def axis_size(shape: Sequence[int], axes: str, axis: str) -> int:
+    """1 along an axis that the array lacks."""
+    return int(shape[axes.index(axis)]) if axis in axes else 1
 
 
 def label_shape(shape: Sequence[int], axes: str) -> Shape:

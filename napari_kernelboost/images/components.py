@@ -1,12 +1,12 @@
 """Connected objects of a label array of any size, found tile by tile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.regions import Region, tiles
 
 _TILE = {"T": 1, "Z": 32, "Y": 2048, "X": 2048}
 
@@ -15,13 +15,6 @@ def object_tiles(shape: tuple[int, ...], axes: str) -> Iterator[Region]:
     """Tiles of a few million pixels, each within one time point."""
     narrowing = 4 if "Z" in axes else 1
     return tiles(shape, [-(-_TILE[axis] // (narrowing if axis in "YX" else 1)) for axis in axes])
-
-
-def widened(region: Region, halo: Sequence[int]) -> tuple[Region, Region]:
-    """The region with a halo, which may overshoot the far edges, and its own place in that."""
-    outer = tuple(slice(max(s.start - h, 0), s.stop + h) for s, h in zip(region, halo, strict=True))
-    core = (slice(s.start - o.start, s.stop - o.start) for s, o in zip(region, outer, strict=True))
-    return outer, tuple(core)
 
 
 class Components:

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.images.axes import axis_size
+from napari_kernelboost.regions import Region, Shape
 
 _BLOCK_SIDE = 256
 _SAMPLED_SLICES = 4
-
-
-def axis_size(shape: Shape, axes: str, axis: str) -> int:
-    return int(shape[axes.index(axis)]) if axis in axes else 1
 
 
 def rearranged(values: NDArray[Any], axes: str, wanted: str) -> NDArray[Any]:

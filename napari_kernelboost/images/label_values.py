@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_kernelboost.images.strokes import whole_numbers
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 
 def label_dtype(classes: Collection[Any]) -> np.dtype[Any]:

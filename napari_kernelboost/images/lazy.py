@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 
 
 class LazyArray(ABC):

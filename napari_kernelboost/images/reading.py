@@ -12,7 +12,7 @@ from napari_kernelboost.images.axes import check_axes
 from napari_kernelboost.images.formats.endings import is_image, read_stored
 from napari_kernelboost.images.formats.stored import COLOR, UNSTATED, Stored
 from napari_kernelboost.images.lazy import Mapped, View
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 __all__ = ["ImageFile", "guess_axes", "is_grey", "is_image", "open_image"]
 

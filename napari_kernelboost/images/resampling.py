@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region, Shape
 
 Floats = NDArray[np.float32]
 _PIXELS_READ = 1 << 22

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.frames import axis_size
+from napari_kernelboost.images.axes import axis_size
 from napari_kernelboost.images.strokes import Strokes
 
 Integers = NDArray[np.int64]

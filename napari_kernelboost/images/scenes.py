@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape
+from napari_kernelboost.images.axes import axis_size
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.resampling import resample, resampled_shape
-from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.limits import MAX_CHANNELS, MAX_RESAMPLING
+from napari_kernelboost.regions import Region, Shape
 
 Spacing = tuple[float, ...]
 _TINY = 1e-30  # keeps the ratio of any two pixel sizes finite
@@ -53,7 +53,7 @@ def as_image(image: Any) -> Any:
 
 
 def count_channels(shape: Shape, axes: str) -> int:
-    count = int(shape[axes.index("C")]) if "C" in axes else 1
+    count = axis_size(shape, axes, "C")
     if count > MAX_CHANNELS:
         raise ValueError(
             f"Read as {axes}, the image has {count} channels; the limit is {MAX_CHANNELS}."

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.components import object_tiles, widened
+from napari_kernelboost.images.components import object_tiles
 from napari_kernelboost.images.label_values import label_values
+from napari_kernelboost.regions import grown, within
 
 # Objects up to this many pixels across are split as if there were no tiles.
 _HALO = {"T": 0, "Z": 16, "Y": 128, "X": 128}
@@ -25,11 +26,11 @@ def split_touching(
     sampling = [sizes.get(axis, 1.0) / min(spacing or (1.0,)) for axis in axes if axis != "T"]
     cuts = []
     for region in object_tiles(labels.shape, axes):
-        outer, core = widened(region, [_HALO[axis] for axis in axes])
+        outer = grown(region, [_HALO[axis] for axis in axes], labels.shape)
         tile = np.asarray(labels[outer])
         frame = tile.squeeze(axes.index("T")) if "T" in axes else tile
         lines = _cut_lines(frame * (frame != background), sampling).reshape(tile.shape)
-        cuts.append((region, np.flatnonzero(lines[core])))
+        cuts.append((region, np.flatnonzero(lines[within(region, outer)])))
     # Only now, since each tile's halo must show its neighbours uncut.
     for region, indices in cuts:
         tile = np.array(labels[region])

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.errors import Cancelled
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import Shape, tiles
 
 _CHUNK_PIXELS = 1 << 24
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_kernelboost.engine.loops.records import Floats
-from napari_kernelboost.engine.sweep import Box, Volume, box_shape, within
+from napari_kernelboost.engine.sweep import Volume
 from napari_kernelboost.estimators.detection.cells import CELL, MARGIN, cell_planes
 from napari_kernelboost.estimators.detection.model import DetectorModel
 from napari_kernelboost.estimators.detection.sliding import read_mirrored
@@ -17,6 +17,7 @@ from napari_kernelboost.estimators.prediction import Prediction
 from napari_kernelboost.images.colors import default_color
 from napari_kernelboost.images.scenes import Scene
 from napari_kernelboost.inspection.subject import Subject
+from napari_kernelboost.regions import Box, overlap, shape_of, within
 
 _NAMES = {1: "background", 2: "object"}
 
@@ -87,23 +88,18 @@ class _Cells:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return box_shape(self.extent)
+        return shape_of(self.extent)
 
     def read(self, box: Box) -> Floats:
         inside = within(self.inside, self.extent)
-        known = tuple(map(_shared, box, inside))
-        block = np.zeros((len(self.detector.mean_planes), *box_shape(box)), np.float32)
-        if min(box_shape(known)) > 0:
+        block = np.zeros((len(self.detector.mean_planes), *shape_of(box)), np.float32)
+        if known := overlap(box, inside):
             _, *sides = within(known, inside)
             corner = [CELL * (side.start - MARGIN) for side in sides]
             shape = [CELL * (side.stop - side.start + 2 * MARGIN) for side in sides]
             planes = cell_planes(read_mirrored(self.scene, corner, shape), self.detector.planes)
             block[(slice(None), *within(known, box))] = planes[:, None]
         return block
-
-
-def _shared(first: slice, second: slice) -> slice:
-    return slice(max(first.start, second.start), min(first.stop, second.stop))
 
 
 def _centred_on(values: Floats, centre: Any) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.forest import against_the_rest, probabilities
 from napari_kernelboost.engine.locations import total_votes
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
-from napari_kernelboost.engine.sweep import Box, Volume, box_shape, grown, placed
+from napari_kernelboost.engine.sweep import Volume
 from napari_kernelboost.engine.threads import Monitor, Question, Team
 from napari_kernelboost.estimators.locations import at_image_scale
 from napari_kernelboost.estimators.prediction import Prediction
@@ -24,10 +24,10 @@ from napari_kernelboost.estimators.scoring import (
 from napari_kernelboost.images.frames import rearranged
 from napari_kernelboost.images.resampling import resample
 from napari_kernelboost.images.scenes import Scene
-from napari_kernelboost.images.tiles import Region, tiles
 from napari_kernelboost.inspection.catalogue import Catalogue, Filter, FilterList
 from napari_kernelboost.inspection.directions import turned_to
 from napari_kernelboost.inspection.responses import respond
+from napari_kernelboost.regions import Box, Region, at_point, grown, holds, placed, shape_of, tiles
 
 _SMALLEST_PATCH, _PATCH_DETAILS = 10, 3  # radii: in pixels, and in sizes of the filter's detail
 _PART = (32, 2304, 2304)  # worked through one by one, so that memory follows only the result
@@ -130,7 +130,7 @@ class Evidence:
         time, *place = (side.start for side in self._sides(self._pixel(position)))
         scene = self.prediction.scene(time)
         point = scene.locate(np.array([place]))[0].tolist()
-        volume, box = catalogue.subject.inputs(scene, tuple(slice(at, at + 1) for at in point))
+        volume, box = catalogue.subject.inputs(scene, at_point(point))
         with Team.of(self.prediction.n_jobs) as team:
             earlier = self._earlier(volume, number, box, team, monitor)
         volume, place = with_context(volume, earlier), [side.start for side in box]
@@ -167,7 +167,7 @@ class Evidence:
         monitor: Monitor,
     ) -> Floats:
         times, *whole = self._sides(region)
-        out = np.empty(box_shape((times, *whole)), np.float32)
+        out = np.empty(shape_of((times, *whole)), np.float32)
         with Team.of(self.prediction.n_jobs) as team:
             for time, frame in enumerate(out, times.start):
                 scene = self.prediction.scene(time)
@@ -193,7 +193,7 @@ class Evidence:
         stages = self._model.stages
         box = grown(box, context_halo(stages[stage].needs, len(self._model.classes)), volume.shape)
         kept = self._context
-        if kept is None or kept[:2] != (volume, stage) or not _holds(kept[2].box, box):
+        if kept is None or kept[:2] != (volume, stage) or not holds(kept[2].box, box):
             kept = volume, stage, score_stages(stages[:stage], volume, box, team, monitor)
         self._context = kept
         return kept[2]
@@ -206,16 +206,12 @@ class Evidence:
                 f"position={position!r} must be a pixel of the image: whole numbers for "
                 f"{', '.join(self.prediction.axes)}, below {shape}."
             )
-        return tuple(slice(at, at + 1) for at in place.tolist())
+        return at_point(place.tolist())
 
     def _sides(self, region: Region | None) -> Box:
         """(t, z, y, x)"""
         sides = dict(zip(self.prediction.axes, self.prediction.checked(region), strict=True))
         return tuple(sides.get(axis, slice(0, 1)) for axis in "TZYX")
-
-
-def _holds(outer: Box, box: Box) -> bool:
-    return all(o.start <= s.start and s.stop <= o.stop for o, s in zip(outer, box, strict=True))
 
 
 def _peaks(values: Floats, radii: Integers, count: int) -> Integers:
@@ -237,7 +233,7 @@ def _peaks(values: Floats, radii: Integers, count: int) -> Integers:
 def _around(volume: Volume, point: Sequence[int], radii: Integers) -> NDArray[Any]:
     """(channels, y, x) around a point in its slice, mirrored past the border as filters see it."""
     halo = np.array([0, *radii])
-    box = grown(tuple(slice(at, at + 1) for at in point), halo, volume.shape)
+    box = grown(at_point(point), halo, volume.shape)
     pads = [
         (r - at + s.start, at + r + 1 - s.stop) for s, at, r in zip(box, point, halo, strict=True)
     ]

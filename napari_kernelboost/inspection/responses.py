@@ -8,10 +8,10 @@ from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.loops.records import SUM, Floats, Graph
 from napari_kernelboost.engine.loops.sweep import advance
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.sweep import Box, Needs, Sweep, Volume, box_shape, placed, within
+from napari_kernelboost.engine.sweep import Needs, Sweep, Volume
 from napari_kernelboost.engine.threads import Monitor, Team
 from napari_kernelboost.estimators.scoring import ScoreMap, tile_shape
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import Box, placed, shape_of, tiles, within
 
 
 def respond(
@@ -25,7 +25,7 @@ def respond(
         filters.concatenate([graph.taps, taps]),
     )
     needs = Needs.of(graph, filters.from_taps([[(len(graph.shifts) - 1, filters.HERE, 1.0)]]))
-    shape = box_shape(box)
+    shape = shape_of(box)
     result = ScoreMap(box, np.empty((1, *shape), np.float32))
 
     def fill(part: Box) -> None:
@@ -40,11 +40,11 @@ def respond(
 def _last_plane(needs: Needs, volume: Volume, box: Box) -> Floats:
     """A sweep keeps only a plane's latest rows. Given room for them all, it keeps the plane."""
     shift, grid = int(needs.graph.shifts[-1, 0]), 1 << int(needs.graph.shifts.max())
-    rows = (box_shape(box)[1] + grid + 2 * int(needs.margins[-1, 1]) >> shift) + 1
+    rows = (shape_of(box)[1] + grid + 2 * int(needs.margins[-1, 1]) >> shift) + 1
     count = 1 << rows.bit_length()
     needs = replace(needs, row_counts=np.append(needs.row_counts[:-1], count))
     sweep = Sweep.over(volume, box, needs)
-    rings, (depth, height, _) = sweep.rings, box_shape(sweep.tile)
+    rings, (depth, height, _) = sweep.rings, shape_of(sweep.tile)
     advance(needs.graph, rings, sweep.source, sweep.first_row, height)
     plane = rings.memory[rings.starts[-1] :][: depth * count * rings.pitches[-1]]
     plane = plane.reshape(depth, count, -1)[..., needs.margins[-1, 2] >> shift :]

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from napari_kernelboost.engine.loops.records import Floats
-from napari_kernelboost.engine.sweep import Box, Volume
+from napari_kernelboost.engine.sweep import Volume
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.model import Model
 from napari_kernelboost.estimators.prediction import Prediction
 from napari_kernelboost.images.colors import class_colors
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.regions import Box
 
 Channel = int | Literal["context"]  # of the image, or the probabilities of the stage before
 

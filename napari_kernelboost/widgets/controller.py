@@ -8,6 +8,7 @@ from typing import Any
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_kernelboost.regions import overlap
 from napari_kernelboost.widgets.jobs import Waker
 from napari_kernelboost.widgets.layers.layer_sync import LayerSync
 from napari_kernelboost.widgets.layers.links import Links
@@ -18,7 +19,6 @@ from napari_kernelboost.widgets.viewport import visible_region
 from napari_kernelboost.workbench.documents import Documents
 from napari_kernelboost.workbench.exports import Exports
 from napari_kernelboost.workbench.painted import PaintedImage
-from napari_kernelboost.workbench.regions import overlap
 from napari_kernelboost.workbench.workbench import Workbench
 
 _HIDDEN_CHECK_MS = 500

@@ -8,10 +8,8 @@ from napari.layers import Image
 from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region, Shape, shape_of, whole
 from napari_kernelboost.workbench.arrays import window
-from napari_kernelboost.workbench.regions import shape_of, whole
 
 UNUSED = "-"
 

@@ -11,11 +11,11 @@ from napari.layers import Image, Layer
 from napari_kernelboost.images.axes import check_axes
 from napari_kernelboost.images.formats.stored import UNSTATED
 from napari_kernelboost.images.reading import ImageFile, guess_axes, is_grey, open_image
+from napari_kernelboost.regions import whole
 from napari_kernelboost.widgets.frames import layer_shape, used_dimensions, used_shape
 from napari_kernelboost.widgets.overlays import OVERLAY_KEY
 from napari_kernelboost.workbench.arrays import ChannelStack, window
 from napari_kernelboost.workbench.picture import Origin, Picture
-from napari_kernelboost.workbench.regions import whole
 
 _AXIS_WORDS = {"time": "T", "frame": "T", "depth": "Z", "plane": "Z", "slice": "Z", "channel": "C"}
 _AXIS_WORDS |= {"ch": "C", "row": "Y", "col": "X", "column": "X"} | {a.lower(): a for a in "TZCYX"}

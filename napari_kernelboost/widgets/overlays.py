@@ -10,7 +10,7 @@ from napari.utils.colormaps import Colormap
 from napari.viewer import ViewerModel
 
 from napari_kernelboost.images.colors import rgb
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 from napari_kernelboost.widgets.frames import Frame, shear_matrix
 
 OVERLAY_KEY = "kernelboost_overlay"

@@ -8,7 +8,7 @@ import numpy as np
 from napari.viewer import ViewerModel
 
 from napari_kernelboost.images.strokes import Strokes
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 from napari_kernelboost.widgets.frames import Frame
 
 _WIDEST_FIELD = 6000  # pixels

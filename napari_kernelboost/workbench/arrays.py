@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from napari_kernelboost.images.axes import Shape
 from napari_kernelboost.images.strokes import Strokes
-from napari_kernelboost.images.tiles import Region
-from napari_kernelboost.workbench.regions import overlap, relative, shape_of, whole
+from napari_kernelboost.regions import Region, Shape, overlap, shape_of, whole, within
 
 Points = tuple[NDArray[np.intp], ...]
 CHUNK_SIDE = 256
@@ -133,7 +131,7 @@ class ChunkedArray(RegionArray):
         for corner in product(*starts):
             chunk = tuple(slice(at, at + side) for at, side in zip(corner, sides, strict=True))
             if shared := overlap(chunk, region):
-                yield corner, relative(shared, chunk), relative(shared, region)
+                yield corner, within(shared, chunk), within(shared, region)
 
 
 class Window(RegionArray):

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region, Shape
 from napari_kernelboost.workbench.arrays import CHUNK_SIDE, ChunkedArray, plane_chunks
 
 _CELL_SIDE = 32

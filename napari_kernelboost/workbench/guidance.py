@@ -10,12 +10,10 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.regions import Region, Shape, around, tiles
 from napari_kernelboost.workbench.arrays import plane_chunks
 from napari_kernelboost.workbench.painted import PaintedImage
 from napari_kernelboost.workbench.picture import Picture
-from napari_kernelboost.workbench.regions import around
 from napari_kernelboost.workbench.scanning import points_of
 from napari_kernelboost.workbench.training_set import Example
 

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape
 from napari_kernelboost.images.strokes import scan_shape
-from napari_kernelboost.images.tiles import Region, tiles
+from napari_kernelboost.regions import Region, Shape, shape_of, tiles
 from napari_kernelboost.workbench.arrays import RegionArray
 from napari_kernelboost.workbench.picture import Picture
-from napari_kernelboost.workbench.regions import shape_of
 
 
 class RunMask(RegionArray):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.axes import Shape, check_axes, label_shape
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
+from napari_kernelboost.regions import Region, Shape
 from napari_kernelboost.workbench.arrays import ChannelStack, RegionArray
 
 
@@ -66,7 +66,7 @@ class Picture:
         return all(isinstance(part, np.ndarray) for part in parts)
 
     def length(self, axis: str) -> int:
-        return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1
+        return axis_size(self.data.shape, self.axes, axis)
 
     def fits(self, shape: Shape) -> bool:
         """Whether labels of this shape suit the image. They may have its channel axis too."""

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.estimators.kernelboost import SampleCache
 from napari_kernelboost.estimators.objects import segment
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region, centre_of, middle, overlap, shape_of, whole
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
-from napari_kernelboost.workbench.regions import centre_of, middle, overlap, shape_of, whole
 from napari_kernelboost.workbench.results import (
     DENSE_PIXELS,
     FIRST_PROBABILITY,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.objects import ObjectSettings, classify
 from napari_kernelboost.images.label_values import label_dtype
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 from napari_kernelboost.workbench.arrays import ChunkedArray, RegionArray, plane_chunks
 from napari_kernelboost.workbench.coverage import Coverage
 from napari_kernelboost.workbench.guidance import uncertainty

@@ -6,8 +6,8 @@ from typing import Any
 
 from napari_kernelboost.estimators.objects import ObjectSettings
 from napari_kernelboost.images.strokes import Strokes
-from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.limits import MAX_CLASSES
+from napari_kernelboost.regions import Region
 from napari_kernelboost.workbench.classes import Classes
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
 from napari_kernelboost.workbench.painted import PaintedImage

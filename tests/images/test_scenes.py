@@ -13,7 +13,7 @@ from napari_kernelboost.images.frames import Frame, sample_boxes
 from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.resampling import resample, resampled_shape
 from napari_kernelboost.images.scenes import Scene, check_spacing, size_factors
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 factors = st.sampled_from([1, 0.5, 0.37, 1 / 16, 1.5, 2, 3.3])
 

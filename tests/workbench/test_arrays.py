@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.regions import whole
 from napari_kernelboost.workbench.arrays import ChannelStack, ChunkedArray, window
 from napari_kernelboost.workbench.coverage import Coverage
 from napari_kernelboost.workbench.masks import RunMask, edges_of
-from napari_kernelboost.workbench.regions import whole
 from napari_kernelboost.workbench.scanning import read_strokes
 
 shapes = hnp.array_shapes(min_dims=2, max_dims=4, max_side=9)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from napari_kernelboost.engine.loops.records import Floats
-from napari_kernelboost.engine.sweep import Box
+from napari_kernelboost.regions import Box
 
 PLANES = ("gradients", "gradients+intensity")
 CELL = 2

@@ -16,8 +16,8 @@ from napari_kernelboost.estimators.detection.boxes import (
 )
 from napari_kernelboost.estimators.detection.cells import CELL, MARGIN, Window
 from napari_kernelboost.estimators.detection.sliding import read_mirrored
-from napari_kernelboost.images.axes import check_axes
-from napari_kernelboost.images.frames import Frame, axis_size
+from napari_kernelboost.images.axes import axis_size, check_axes
+from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Normalisation, Statistics, clearest, measure
 from napari_kernelboost.images.scenes import Scene, as_image
 

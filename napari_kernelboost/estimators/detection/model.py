@@ -17,6 +17,7 @@ from napari_kernelboost.estimators.detection.sliding import Tile, tiles_of
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Statistics
 from napari_kernelboost.images.resampling import resample
+from napari_kernelboost.regions import whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,5 +75,5 @@ class DetectorModel:
     def in_pixels(self, values: Floats) -> Floats:
         """(n, y, x) values that cover the outer cells, at the size of the examples' own pixels."""
         shape, wanted = (1, *values.shape[1:]), (1, *self.window.outer_shape)
-        box, factors = tuple(slice(0, side) for side in wanted), np.divide(wanted, shape).tolist()
+        box, factors = whole(wanted), np.divide(wanted, shape).tolist()
         return resample(lambda part: values[:, None, part[1], part[2]], shape, factors, box)[:, 0]

@@ -13,7 +13,7 @@ from napari_kernelboost.engine.threads import Monitor
 from napari_kernelboost.estimators.detection.boxes import Boxes
 from napari_kernelboost.estimators.detection.cells import CELL, MARGIN, Cells, Window, cell_planes
 from napari_kernelboost.images.scenes import Scene
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 OVERHANG = 0.25  # the share of a box's side that may lie outside the image
 _RIM = 2  # positions scored around a tile: one to smooth the scores, one to compare with

@@ -7,7 +7,7 @@ import zarr
 
 from napari_kernelboost.images.colors import rgb
 from napari_kernelboost.images.formats.export import TILE, Export
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 _VERSION = "0.4"
 _AXIS_TYPES = {"T": "time", "C": "channel"}

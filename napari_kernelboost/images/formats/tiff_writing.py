@@ -11,7 +11,7 @@ from tifffile import TiffWriter
 from napari_kernelboost.images.colors import rgb
 from napari_kernelboost.images.formats.export import TILE, Export
 from napari_kernelboost.images.lazy import LazyArray
-from napari_kernelboost.images.tiles import tiles
+from napari_kernelboost.regions import tiles
 
 # ImageJ reads neither tiles nor BigTIFF, so its files are written a whole plane at a time.
 MAX_PLANE_PIXELS = 1 << 25

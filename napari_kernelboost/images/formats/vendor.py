@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_kernelboost.images.formats.stored import Stored, known_axes, micrometres
 from napari_kernelboost.images.lazy import Opened
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 
 
 def read(path: Path, scene: int) -> Stored:

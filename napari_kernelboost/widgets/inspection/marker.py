@@ -10,11 +10,11 @@ from napari.viewer import ViewerModel
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
+from napari_kernelboost.regions import centre_of
 from napari_kernelboost.widgets.frames import Frame
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.overlays import Overlay, keeping_selection, place
 from napari_kernelboost.widgets.viewport import visible_region
-from napari_kernelboost.workbench.regions import centre_of
 
 _SMALLEST_RADIUS, _SHARE_OF_IMAGE, _FINENESS = 8, 0.02, 48
 _SLIP = 4  # screen pixels that a click may move

@@ -10,11 +10,11 @@ from napari.viewer import ViewerModel
 from qtpy.QtCore import Signal
 
 from napari_kernelboost.engine.loops.records import Floats
-from napari_kernelboost.images.tiles import Region
 from napari_kernelboost.inspection.catalogue import Filter
 from napari_kernelboost.inspection.evidence import Patches
 from napari_kernelboost.inspection.figures.filters import portrait
 from napari_kernelboost.inspection.sheet import PRINT, Style
+from napari_kernelboost.regions import Region, holds, middle, shape_of, whole
 from napari_kernelboost.widgets.controls import Choice, button, row
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.inspection.figure_view import FigureView
@@ -23,7 +23,6 @@ from napari_kernelboost.widgets.inspection.theme import for_and_against
 from napari_kernelboost.widgets.overlays import Overlay
 from napari_kernelboost.widgets.viewport import shown_slices, visible_region
 from napari_kernelboost.workbench.jobs import Job
-from napari_kernelboost.workbench.regions import middle, overlap, shape_of, whole
 
 MOST_PIXELS = 2304**2  # a larger image is worked on where it is in view
 _N_PATCHES, _SAMPLED, _SETTLING_MS = 5, 20_000, 150
@@ -97,7 +96,7 @@ class PickedPage(Page):
     def _follow_view(self) -> None:
         if self.case is not None and self._found is not None:
             wanted = self._wanted(self.case)
-            if overlap(wanted, self._found.region) != wanted:
+            if not holds(self._found.region, wanted):
                 self.refresh()
 
     def _show(self, case: Case, found: _Findings) -> None:

@@ -5,14 +5,13 @@ from typing import Any
 
 from napari.layers import Labels
 
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region, whole
 from napari_kernelboost.widgets.frames import Frame, layer_shape, used_shape
 from napari_kernelboost.widgets.layer_reading import plain_data
 from napari_kernelboost.widgets.layers.class_colors import dress, remembered_classes
 from napari_kernelboost.widgets.layers.edit_watcher import EditWatcher
 from napari_kernelboost.widgets.layers.link import Link
 from napari_kernelboost.widgets.overlays import keeping_selection, place, set_visible
-from napari_kernelboost.workbench.regions import whole
 
 _BRUSH_SIZE = 3
 _CARRIED_OVER = ("name", "selected_label", "brush_size", "mode", "opacity")

@@ -9,11 +9,11 @@ import numpy as np
 from napari.layers import Image
 from numpy.typing import NDArray
 
+from napari_kernelboost.regions import middle, whole
 from napari_kernelboost.widgets.layer_reading import is_unscaled
 from napari_kernelboost.workbench.arrays import ChannelStack, Window
 from napari_kernelboost.workbench.painted import DENSE_LABEL_PIXELS, PaintedImage
 from napari_kernelboost.workbench.picture import Picture
-from napari_kernelboost.workbench.regions import middle, whole
 
 _CHANNEL_COLORS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 

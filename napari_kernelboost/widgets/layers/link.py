@@ -11,14 +11,13 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
-from napari_kernelboost.images.axes import Shape, infer_axes
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.images.axes import infer_axes
+from napari_kernelboost.regions import Region, Shape, around, centre_of, whole
 from napari_kernelboost.widgets.frames import UNUSED, Frame, used_shape
 from napari_kernelboost.widgets.layer_reading import origin_of, plain_data, read_layers
 from napari_kernelboost.widgets.viewport import shown_slices
 from napari_kernelboost.workbench.masks import fitted_mask
 from napari_kernelboost.workbench.painted import DENSE_LABEL_PIXELS, PaintedImage
-from napari_kernelboost.workbench.regions import around, centre_of, whole
 from napari_kernelboost.workbench.workbench import Workbench
 
 # napari draws a slice of labels whole, so on a larger one our layers cover a square of this side.

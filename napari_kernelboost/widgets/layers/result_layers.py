@@ -8,7 +8,7 @@ from napari.layers import Labels
 from napari.viewer import ViewerModel
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.tiles import Region
+from napari_kernelboost.regions import Region
 from napari_kernelboost.widgets.frames import Frame
 from napari_kernelboost.widgets.heatmap import in_corner, show_heatmap
 from napari_kernelboost.widgets.layers.brush import Brush

@@ -1,14 +1,20 @@
 """Arithmetic on regions: boxes given as one slice an axis, with start and stop set."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
-from napari_kernelboost.images.axes import Shape
-from napari_kernelboost.images.tiles import Region
+Shape = tuple[int, ...]
+Region = tuple[slice, ...]
+Box = Region  # of the axes z, y and x
 
 
 def whole(shape: Sequence[int]) -> Region:
     return tuple(slice(0, int(size)) for size in shape)
+
+
+def at_point(point: Iterable[int]) -> Region:
+    return tuple(slice(at, at + 1) for at in point)
 
 
 def shape_of(region: Region) -> Shape:
@@ -27,11 +33,37 @@ def overlap(first: Region, second: Region) -> Region | None:
     return shared if min(shape_of(shared)) > 0 else None
 
 
-def relative(region: Region, box: Region) -> Region:
-    """`region`, counted from the corner of `box`."""
+def holds(outer: Region, region: Region) -> bool:
+    return overlap(outer, region) == region
+
+
+def within(region: Region, outer: Region) -> Region:
+    """The same region, counted from the corner of `outer`."""
+    spans = zip(region, outer, strict=True)
+    return tuple(slice(own.start - other.start, own.stop - other.start) for own, other in spans)
+
+
+def placed(part: Region, outer: Region) -> Region:
+    """The reverse of `within`."""
+    spans = zip(part, outer, strict=True)
+    return tuple(slice(own.start + other.start, own.stop + other.start) for own, other in spans)
+
+
+def grown(region: Region, halo: Iterable[int], shape: Sequence[int]) -> Region:
+    """A region with its halo, as far as an array of this shape reaches."""
     return tuple(
-        slice(span.start - outer.start, span.stop - outer.start)
-        for span, outer in zip(region, box, strict=True)
+        slice(max(span.start - reach, 0), min(span.stop + reach, size))
+        for span, reach, size in zip(region, map(int, halo), shape, strict=True)
+    )
+
+
+def tiles(shape: Sequence[int], tile_shape: Sequence[int]) -> Iterator[Region]:
+    """The tiles that cover `shape`, in C order."""
+    return product(
+        *(
+            [slice(start, min(start + side, size)) for start in range(0, size, side)]
+            for size, side in zip(shape, tile_shape, strict=True)
+        )
     )
 
 
