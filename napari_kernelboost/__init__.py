@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_kernelboost.errors import Cancelled
     from napari_kernelboost.estimators.detector import Detector
     from napari_kernelboost.estimators.kernelboost import KernelBoost
     from napari_kernelboost.estimators.metrics import Evaluation, without_boundaries
     from napari_kernelboost.estimators.objects import ObjectSettings
     from napari_kernelboost.inspection.inspector import Inspector
+    from napari_kernelboost.progress import Cancelled
 
 __all__ = [
     "Cancelled",
@@ -21,7 +21,7 @@ __all__ = [
     "without_boundaries",
 ]
 _HOMES = {
-    "Cancelled": "errors",
+    "Cancelled": "progress",
     "Detector": "estimators.detector",
     "Evaluation": "estimators.metrics",
     "Inspector": "inspection.inspector",

@@ -8,16 +8,17 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from napari_kernelboost.batch.job import Job, NeedsTiles
-from napari_kernelboost.batch.options import FileResult, Watcher, failure
+from napari_kernelboost.batch.job import FileJob, NeedsTiles
+from napari_kernelboost.batch.options import FileResult, failure
 from napari_kernelboost.estimators.kernelboost import KernelBoost
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Region
 
 _POLL_SECONDS = 0.2
 
 
 def run_on_cluster(
-    model: KernelBoost, jobs: Sequence[Job], address: str, watcher: Watcher
+    model: KernelBoost, jobs: Sequence[FileJob], address: str, monitor: Monitor
 ) -> list[FileResult]:
     """The workers must see the images and the results folder at the same paths as we do."""
     try:
@@ -31,10 +32,10 @@ def run_on_cluster(
     results: dict[int, FileResult] = {}
     large = []
     with Client(address, set_as_default=False) as client:
-        waiting = watcher.part(0, 1, "Waiting for the workers")
+        waiting = monitor.part(1, "Waiting for the workers")
 
         def files_done(_: float) -> None:
-            waiting.report(len(results) / len(jobs))
+            waiting.reach(len(results) / len(jobs))
 
         for index, future in _completed(client, partial(_run_small, model), jobs, files_done):
             try:
@@ -44,21 +45,21 @@ def run_on_cluster(
             except Exception as error:  # such as a file that kills each worker that reads it
                 results[index] = failure(jobs[index].image, error)
         for index in sorted(large):
-            part = watcher.part(len(results), len(jobs), jobs[index].image.name)
+            part = monitor.part(1 / len(jobs), jobs[index].image.name)
             results[index] = jobs[index].run(model, part, partial(_run_tiles, client))
     return [results[index] for index in range(len(jobs))]
 
 
-def _run_small(model: KernelBoost, job: Job) -> FileResult:
+def _run_small(model: KernelBoost, job: FileJob) -> FileResult:
     if not (job.image.exists() and job.ledger.folder.is_dir()):
         raise ValueError(f"A worker cannot see {job.image} or {job.ledger.folder}: share them.")
-    return job.run(model, Watcher(), None)
+    return job.run(model, Monitor(), None)
 
 
 def _run_tiles(
-    client: Any, task: Callable[[Region], None], regions: Sequence[Region], watcher: Watcher
+    client: Any, task: Callable[[Region], None], regions: Sequence[Region], monitor: Monitor
 ) -> None:
-    for _, future in _completed(client, task, regions, watcher.report):
+    for _, future in _completed(client, task, regions, monitor.reach):
         future.result()
 
 

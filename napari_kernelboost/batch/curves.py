@@ -6,15 +6,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from napari_kernelboost.estimators.metrics import Evaluation
-from napari_kernelboost.images.atomic import atomic_path
 from napari_kernelboost.images.colors import class_colors
-
-_ENDINGS = (".png", ".svg", ".pdf")
+from napari_kernelboost.inspection.sheet import check_ending, save
 
 
 def check_plot_path(path: Path, inputs: Iterable[Path]) -> None:
-    if path.suffix.lower() not in _ENDINGS:
-        raise ValueError(f"The plot's name, {path.name}, must end in {', '.join(_ENDINGS)}.")
+    check_ending(path)
     if path.exists() and any(map(path.samefile, inputs)):
         raise ValueError(f"The plot would overwrite the input {path}.")
 
@@ -23,7 +20,7 @@ def save_curves(
     path: Path, evaluation: Evaluation, names: Mapping[int, str], colors: Mapping[int, str]
 ) -> None:
     """A curve for each class that the truth holds."""
-    figure = Figure(figsize=(5, 4.5), dpi=200, layout="constrained")
+    figure = Figure(figsize=(5, 4.5), layout="constrained")
     axes = figure.add_subplot(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.01))
     axes.grid(alpha=0.3)
     captions = []
@@ -36,5 +33,4 @@ def save_curves(
     for text in axes.legend(axes.lines, captions, loc="lower left").get_texts():
         text.set_parse_math(False)  # a $ in a name is no formula
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as temporary:
-        figure.savefig(temporary)
+    save(figure, path)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_kernelboost.estimators.kernelboost import KernelBoost
-from napari_kernelboost.images.axes import label_shape
+from napari_kernelboost.images.axes import label_shape, plane_shape
 from napari_kernelboost.images.label_files import read_labels
+from napari_kernelboost.images.lazy import RepeatedPlane
 from napari_kernelboost.images.reading import ImageFile, open_image
-from napari_kernelboost.regions import Region
 
 
 def open_for_model(
@@ -39,25 +39,15 @@ def with_spacing(image: ImageFile, spacing: tuple[float, ...] | None) -> ImageFi
     return replace(image, spacing=spacing)
 
 
-class Mask:
+def read_mask(path: Path, image: ImageFile) -> Any:
     """Where an image is to be segmented. A flat mask serves every slice and time point."""
-
-    def __init__(self, path: Path, image: ImageFile) -> None:
-        shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
-        self._values = read_labels(path)
-        self._flat = self._values.ndim == 2
-        self._axes = axes
-        if self._flat:
-            shape, axes = tuple(n for n, a in zip(shape, axes, strict=True) if a in "YX"), "YX"
-        if self._values.shape != shape or not self._flat:
-            self._values = read_labels(path, shape, axes)
-
-    def __getitem__(self, region: Region) -> Any:
-        if not self._flat:
-            return self._values[region]
-        spans = dict(zip(self._axes, region, strict=True))
-        piece = self._values[tuple(span for axis, span in spans.items() if axis in "YX")]
-        return piece[tuple(slice(None) if axis in "YX" else None for axis in self._axes)]
+    shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
+    values = read_labels(path)
+    if values.ndim > 2:
+        return read_labels(path, shape, axes)
+    if values.shape != plane_shape(shape, axes):
+        values = read_labels(path, plane_shape(shape, axes), "YX")
+    return RepeatedPlane(values, shape, axes)
 
 
 def _axes_for(model: KernelBoost, image: ImageFile, path: Path) -> str:

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_kernelboost.batch.inputs import Mask, open_for_model
+from napari_kernelboost.batch.inputs import open_for_model, read_mask
 from napari_kernelboost.batch.ledger import Ledger, Record, inputs_fingerprint
 from napari_kernelboost.batch.listing import stem
 from napari_kernelboost.batch.naming import output_names
-from napari_kernelboost.batch.options import BatchOptions, FileResult, Watcher, failure
+from napari_kernelboost.batch.options import BatchOptions, FileResult, failure
 from napari_kernelboost.batch.tiling import Segmented, TileRunner, segmented, task_regions
-from napari_kernelboost.errors import Cancelled
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.measurements import measure
-from napari_kernelboost.images.colors import class_colors
+from napari_kernelboost.images.colors import class_colors, class_names
 from napari_kernelboost.images.reading import ImageFile
 from napari_kernelboost.images.tables import Row, write_csv
 from napari_kernelboost.images.writing import write_probabilities, write_segmentation
+from napari_kernelboost.progress import Cancelled, Monitor
 
 
 class NeedsTiles(Exception):
@@ -23,7 +23,7 @@ class NeedsTiles(Exception):
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     image: Path
     mask: Path | None
     name: str
@@ -31,7 +31,7 @@ class Job:
     options: BatchOptions
     model_fingerprint: str
 
-    def run(self, model: KernelBoost, watcher: Watcher, run_tiles: TileRunner | None) -> FileResult:
+    def run(self, model: KernelBoost, monitor: Monitor, run_tiles: TileRunner | None) -> FileResult:
         """Write the results unless they are there already. A failure is reported, not raised."""
         try:
             record = Record(
@@ -41,7 +41,7 @@ class Job:
                     filter(None, [self.image, self.mask]), (self.options.axes, self.options.spacing)
                 ),
             )
-            return self._resumed(record) or self._predict(model, record, watcher, run_tiles)
+            return self._resumed(record) or self._predict(model, record, monitor, run_tiles)
         except (Cancelled, NeedsTiles):
             raise
         except Exception as error:  # whatever is wrong with one file, the others go on
@@ -67,7 +67,7 @@ class Job:
         return FileResult(self.image, "resumed", record.note, self._paths(record.n_scenes))
 
     def _predict(
-        self, model: KernelBoost, record: Record, watcher: Watcher, run_tiles: TileRunner | None
+        self, model: KernelBoost, record: Record, monitor: Monitor, run_tiles: TileRunner | None
     ) -> FileResult:
         options = self.options
         image = open_for_model(model, self.image, options.axes, options.spacing)
@@ -86,8 +86,8 @@ class Job:
                 model,
                 image,
                 paths["segmentation"],
-                watcher.part(scene, n_scenes),
-                mask=Mask(self.mask, image) if self.mask else None,
+                monitor.part(1 / n_scenes),
+                mask=read_mask(self.mask, image) if self.mask else None,
                 probabilities=options.probabilities,
                 run_tiles=run_tiles,
             ) as result:
@@ -112,17 +112,13 @@ class Job:
             image.data,
             image.axes,
             image.spacing,
-            class_names(model),
+            class_names(model.classes_, model.class_names),
             image_name=f"{folder}{self.image.name}{part}",
             background=model.object_settings.background_label(model.classes_),
         )
         if path:
             write_csv(path, measurements.objects())
         return measurements.summary
-
-
-def class_names(model: KernelBoost) -> dict[int, str]:
-    return {n: model.class_names.get(n, f"class {n}") for n in map(int, model.classes_)}
 
 
 def resampling_note(model: KernelBoost, image: ImageFile) -> str:
@@ -133,7 +129,7 @@ def resampling_note(model: KernelBoost, image: ImageFile) -> str:
 def write_images(
     model: KernelBoost, image: ImageFile, result: Segmented, paths: dict[str, Path]
 ) -> None:
-    names, geometry = class_names(model), (image.axes, image.spacing)
+    names, geometry = class_names(model.classes_, model.class_names), (image.axes, image.spacing)
     if path := paths.get("segmentation"):
         write_segmentation(path, result.segmentation, *geometry, model.class_colors)
     if path := paths.get("probabilities"):

@@ -1,14 +1,8 @@
 """What a batch is asked to do, and what it reports."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-from napari_kernelboost.errors import Cancelled
-
-Progress = Callable[[float, str], None]
-Cancel = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -57,30 +51,6 @@ class BatchReport:
     @property
     def failed(self) -> list[FileResult]:
         return [result for result in self.results if result.status == "failed"]
-
-
-@dataclass(frozen=True)
-class Watcher:
-    """The caller's callbacks, for one part of a job."""
-
-    progress: Progress | None = None
-    cancel: Cancel | None = None
-    start: float = 0.0
-    share: float = 1.0
-    message: str = ""
-
-    def part(self, index: int, count: int, message: str | None = None) -> "Watcher":
-        """The watcher of one of `count` equal parts."""
-        share = self.share / count
-        start = self.start + index * share
-        return Watcher(self.progress, self.cancel, start, share, message or self.message)
-
-    def report(self, fraction: float, _step: str = "") -> None:
-        """Pass on the progress, and raise Cancelled if the caller asks."""
-        if self.cancel and self.cancel():
-            raise Cancelled
-        if self.progress:
-            self.progress(self.start + fraction * self.share, self.message)
 
 
 def failure(image: Path, error: Exception) -> FileResult:

@@ -4,24 +4,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from napari_kernelboost.batch.cluster import run_on_cluster
-from napari_kernelboost.batch.job import Job
+from napari_kernelboost.batch.job import FileJob
 from napari_kernelboost.batch.ledger import Ledger, Record, model_fingerprint
 from napari_kernelboost.batch.listing import Partners, find_images, stem
 from napari_kernelboost.batch.naming import TABLE, TABLE_RECORD, choose_names
-from napari_kernelboost.batch.options import (
-    BatchOptions,
-    BatchReport,
-    Cancel,
-    FileResult,
-    Progress,
-    Watcher,
-    failure,
-)
+from napari_kernelboost.batch.options import BatchOptions, BatchReport, FileResult, failure
 from napari_kernelboost.batch.tiling import run_here
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.images.atomic import PathLike
 from napari_kernelboost.images.formats.endings import is_zarr
 from napari_kernelboost.images.tables import write_csv
+from napari_kernelboost.progress import Monitor, Progress, Question
 
 
 def predict_files(
@@ -32,14 +25,14 @@ def predict_files(
     *,
     scheduler: str | None = None,
     progress: Progress | None = None,
-    cancel: Cancel | None = None,
+    cancel: Question | None = None,
 ) -> BatchReport:
     """Write each image's results into `folder`, skipping those that are there already.
 
     A file that fails is listed in the report, and the others go on. `scheduler` is the address
     of a dask.distributed scheduler.
     """
-    ledger, watcher = Ledger(Path(folder).resolve()), Watcher(progress, cancel)
+    ledger, monitor = Ledger(Path(folder).resolve()), Monitor(progress, cancel)
     masks = Partners([options.masks]) if options.masks else None
     mask_files = masks.files if masks else []
     found = _without_results(find_images(images), ledger)
@@ -50,29 +43,29 @@ def predict_files(
     for image, name in zip(found, choose_names(found, [*found, *mask_files], ledger), strict=True):
         try:
             mask = _mask_of(image, masks, options.masks)
-            jobs.append(Job(image, mask, name, ledger, options, fingerprint))
+            jobs.append(FileJob(image, mask, name, ledger, options, fingerprint))
         except ValueError as error:
             results[image] = failure(image, error)
     finished = (
-        run_on_cluster(model, jobs, scheduler, watcher)
+        run_on_cluster(model, jobs, scheduler, monitor)
         if scheduler
-        else _run_here(model, jobs, watcher)
+        else _run_here(model, jobs, monitor)
     )
     results |= {result.image: result for result in finished}
 
     failed = {ledger.source(image) for image in found if results[image].status == "failed"}
     table = _write_table(ledger, fingerprint, failed) if options.table else None
-    if progress:
-        progress(1.0, "Done")
+    monitor.finish()
     return BatchReport([results[image] for image in found], table)
 
 
-def _run_here(model: KernelBoost, jobs: Sequence[Job], watcher: Watcher) -> list[FileResult]:
+def _run_here(model: KernelBoost, jobs: Sequence[FileJob], monitor: Monitor) -> list[FileResult]:
     results = []
-    for index, job in enumerate(jobs):
-        part = watcher.part(index, len(jobs), job.image.name)
-        part.report(0)
-        results.append(job.run(model, part, run_here))
+    for job in jobs:
+        part = monitor.part(1 / len(jobs), job.image.name)
+        part.reach(0)
+        results.append(job.run(model, Monitor(part.reach, part.cancel), run_here))
+        part.reach(1)  # also for a file that was skipped or has failed
     return results
 
 

@@ -12,15 +12,15 @@ import numpy as np
 from napari_kernelboost.batch.inputs import open_for_model
 from napari_kernelboost.batch.job import resampling_note
 from napari_kernelboost.batch.labelled import check_zero_is_unlabelled, renumbered
-from napari_kernelboost.batch.options import FileResult, Watcher, failure
+from napari_kernelboost.batch.options import FileResult, failure
 from napari_kernelboost.batch.tiling import segmented
-from napari_kernelboost.errors import Cancelled
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.metrics import Evaluation, without_boundaries
 from napari_kernelboost.images.axes import label_shape
 from napari_kernelboost.images.components import object_tiles
 from napari_kernelboost.images.label_files import read_labels
 from napari_kernelboost.images.label_values import label_values
+from napari_kernelboost.progress import Cancelled, Monitor
 from napari_kernelboost.regions import Shape, grown, within
 
 
@@ -43,14 +43,14 @@ class Scoring:
     band: int = 0
 
     def run(
-        self, pairs: Mapping[Path, Path], watcher: Watcher
+        self, pairs: Mapping[Path, Path], monitor: Monitor
     ) -> tuple[Evaluation, list[FileResult]]:
         """Pool the pixels of all images. One that fails is reported and left out."""
         values = self._truth_values(pairs)
         pooled, results = Evaluation(self.model.classes_), []
-        for index, (image, truth) in enumerate(pairs.items()):
+        for image, truth in pairs.items():
             try:
-                part = watcher.part(index, len(pairs), image.name)
+                part = monitor.part(1 / len(pairs), image.name)
                 evaluation, note = self._score(image, truth, values, part)
             except Cancelled:
                 raise
@@ -83,7 +83,7 @@ class Scoring:
         return sorted(values)
 
     def _score(
-        self, path: Path, truth_path: Path, values: list[int], watcher: Watcher
+        self, path: Path, truth_path: Path, values: list[int], monitor: Monitor
     ) -> tuple[Evaluation, str]:
         image = open_for_model(self.model, path, self.axes, self.spacing)
         shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
@@ -94,7 +94,7 @@ class Scoring:
             truth = renumbered(truth, values, classes)
         evaluation = Evaluation(self.model.classes_)
         beside = Path(tempfile.gettempdir()) / path.name
-        with segmented(self.model, image, beside, watcher, probabilities=True) as result:
+        with segmented(self.model, image, beside, monitor, probabilities=True) as result:
             for region in object_tiles(shape, axes):
                 outer = grown(region, [self.band * (axis in "YX") for axis in axes], shape)
                 scored = without_boundaries(np.asarray(truth[outer]), self.band, axes)

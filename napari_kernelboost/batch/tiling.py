@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from napari_kernelboost.batch.inputs import Mask
-from napari_kernelboost.batch.options import Cancel, Watcher
 from napari_kernelboost.estimators.kernelboost import KernelBoost, Prediction
 from napari_kernelboost.estimators.objects import classify, refine
 from napari_kernelboost.images.atomic import scratch_folder
@@ -23,13 +21,14 @@ from napari_kernelboost.images.formats.export import TILE
 from napari_kernelboost.images.label_values import label_dtype
 from napari_kernelboost.images.reading import ImageFile
 from napari_kernelboost.images.scratch import scratch_array
+from napari_kernelboost.progress import Monitor, Question
 from napari_kernelboost.regions import Region, Shape, tiles
 
 # The probabilities that one task holds: 128 MiB of them.
 TASK_VALUES = 1 << 25
 
 # A task takes a region and, optionally, a `cancel` callback and a lock to predict under.
-TileRunner = Callable[[Callable[..., None], Sequence[Region], Watcher], None]
+TileRunner = Callable[[Callable[..., None], Sequence[Region], Monitor], None]
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,18 @@ class Segmented:
     resampled: Sequence[float] | None
 
 
-def run_here(task: Callable[..., None], regions: Sequence[Region], watcher: Watcher) -> None:
+def run_here(task: Callable[..., None], regions: Sequence[Region], monitor: Monitor) -> None:
     """One tile is written while the next is predicted, on all cores."""
     from dask.threaded import get
 
     done, ended, turn = count(1), Event(), Lock()
 
     def cancel() -> bool:
-        return ended.is_set() or bool(watcher.cancel and watcher.cancel())
+        return ended.is_set() or bool(monitor.cancel and monitor.cancel())
 
     def run(region: Region) -> None:
         task(region, cancel, turn)
-        watcher.report(next(done) / len(regions))
+        monitor.reach(next(done) / len(regions))
 
     graph = {("tile", index): (partial(run, region),) for index, region in enumerate(regions)}
     with ThreadPoolExecutor(2) as pool:
@@ -72,9 +71,9 @@ def segmented(
     model: KernelBoost,
     image: ImageFile,
     beside: Path,
-    watcher: Watcher,
+    monitor: Monitor,
     *,
-    mask: Mask | None = None,
+    mask: Any = None,
     probabilities: bool = False,
     run_tiles: TileRunner | None = None,
 ) -> Iterator[Segmented]:
@@ -86,8 +85,8 @@ def segmented(
     kept: Any
     with scratch_folder(beside) as folder:
         if len(regions) == 1:
-            kept = prediction.probabilities(progress=watcher.report, cancel=watcher.cancel)
-            labels = classify(kept, classes, settings, mask and mask[regions[0]])
+            kept = prediction.probabilities(progress=monitor.reach, cancel=monitor.cancel)
+            labels = classify(kept, classes, settings, mask)
         else:
             shape, float32 = (len(classes), *prediction.shape), np.dtype(np.float32)
             labels = scratch_array(folder / "labels", prediction.shape, axes, label_dtype(classes))
@@ -96,7 +95,7 @@ def segmented(
             )
             decide = partial(classify, classes=classes, settings=settings)
             task = partial(_store_tile, prediction, decide, mask, labels, kept)
-            (run_tiles or run_here)(task, regions, watcher)
+            (run_tiles or run_here)(task, regions, monitor)
         refine(labels, classes, settings, axes, image.spacing)
         yield Segmented(labels, kept, prediction.resampled)
 
@@ -104,16 +103,16 @@ def segmented(
 def _store_tile(
     prediction: Prediction,
     decide: Any,
-    mask: Mask | None,
+    mask: Any,
     labels: Any,
     kept: Any,
     region: Region,
-    cancel: Cancel | None = None,
+    cancel: Question | None = None,
     turn: AbstractContextManager[Any] | None = None,
 ) -> None:
     with turn or nullcontext():
         probabilities = prediction.probabilities(region, cancel=cancel)
-    labels[region] = decide(probabilities, mask=mask and mask[region])
+    labels[region] = decide(probabilities, mask=None if mask is None else mask[region])
     if kept is not None:
         kept[(slice(None), *region)] = probabilities
 

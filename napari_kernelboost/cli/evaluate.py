@@ -46,10 +46,10 @@ def evaluate(
 ) -> None:
     """Score a model against the truth, and draw its precision-recall curves."""
     from napari_kernelboost.batch.curves import check_plot_path, save_curves
-    from napari_kernelboost.batch.job import class_names
     from napari_kernelboost.batch.listing import pair_files
-    from napari_kernelboost.batch.options import Watcher
     from napari_kernelboost.batch.scoring import Scoring
+    from napari_kernelboost.images.colors import class_names
+    from napari_kernelboost.progress import Monitor
 
     with terminal.reporting_errors(as_json):
         loaded = p.load_model(model, threads)
@@ -57,9 +57,9 @@ def evaluate(
         check_plot_path(output, [*pairs, *pairs.values(), *unpaired])
         with terminal.progress_bar("Starting") as progress:
             scoring = Scoring(loaded, axes, p.pixel_size(spacing), dense, band)
-            evaluation, results = scoring.run(pairs, Watcher(progress))
+            evaluation, results = scoring.run(pairs, Monitor(progress))
         terminal.print_messages(results)
-        names = class_names(loaded)
+        names = class_names(loaded.classes_, loaded.class_names)
         scores = [{"name": names[s.label], **asdict(s)} for s in evaluation.scores()]
         if not any(row["n_pixels"] for row in scores):
             raise ValueError("No pixel could be scored.")

@@ -13,7 +13,8 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from napari_kernelboost.batch.options import FileResult, Progress
+    from napari_kernelboost.batch.options import FileResult
+    from napari_kernelboost.progress import Progress
 
 
 @contextmanager

@@ -18,8 +18,9 @@ from napari_kernelboost.engine.loops.lanes import LANES, N_BINS
 from napari_kernelboost.engine.loops.losses import differentiate
 from napari_kernelboost.engine.loops.records import Floats, Integers, Kernels, Targets, Trees
 from napari_kernelboost.engine.samples import Samples, from_lanes
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
+from napari_kernelboost.progress import Monitor
 
 _SCORED_TOGETHER = 16  # blocks
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.engine.loops.lanes import TABLE_PART
-from napari_kernelboost.engine.loops.records import Bytes, Floats, Integers, Trees
+from napari_kernelboost.engine.loops.records import Bytes, Doubles, Floats, Integers, Trees
 
 MAX_TESTS = 8  # their outcomes make one byte
 PER_TREE = ("kernels", "thresholds", "leaves", "scales", "shares", "losses")
@@ -91,6 +91,13 @@ class Forest:
             for total, change in zip(totals, changes, strict=True):
                 total += np.bincount(kernels, (np.abs(change) * shares).ravel(), n_kernels)
         return totals
+
+
+def prior_scores(labels: Integers, weights: Doubles, n_classes: int, floor: float) -> Floats:
+    """The log odds of the classes' weights. `floor` is added to each, for a class with none."""
+    masses = np.log(np.bincount(labels, weights, n_classes) + floor)
+    prior: Floats = (masses[1:] - masses[0]).astype(np.float32)
+    return prior
 
 
 def with_class_zero(scores: Floats) -> Floats:

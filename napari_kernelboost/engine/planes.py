@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.filters import HERE, Offset, Tap
-from napari_kernelboost.engine.loops.records import HALVE, INPUT, SUM, Graph, Integers
+from napari_kernelboost.engine.loops.records import HALVE, INPUT, SUM, Filters, Graph, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,15 @@ def line(plane: int, step: Offset, weights: Sequence[float]) -> list[Tap]:
     z, y, x = step
     places = enumerate(weights, -(len(weights) // 2))
     return [(plane, (at * z, at * y, at * x), weight) for at, weight in places if weight]
+
+
+def with_kernels(graph: Graph, kernels: Filters) -> Graph:
+    """The graph with a further plane for each kernel: its response, on the grid that it reads."""
+    return Graph(
+        np.append(graph.operations, np.full(len(kernels.starts) - 1, SUM)),
+        np.concatenate([graph.shifts, graph.shifts[filters.first_planes(kernels)]]),
+        filters.concatenate([graph.taps, kernels]),
+    )
 
 
 def bare_planes(n_inputs: int) -> Planes:

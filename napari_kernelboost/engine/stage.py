@@ -12,19 +12,17 @@ from napari_kernelboost.engine.boosting import Ensemble
 from napari_kernelboost.engine.forest import Forest
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import (
-    SUM,
     Bytes,
     Filters,
     Floats,
-    Graph,
     Integers,
     Trees,
 )
 from napari_kernelboost.engine.loops.sweep import score_rows
-from napari_kernelboost.engine.planes import Planes
+from napari_kernelboost.engine.planes import Planes, with_kernels
 from napari_kernelboost.engine.sweep import Needs, Sweep, Volume
-from napari_kernelboost.engine.threads import Monitor
 from napari_kernelboost.engine.windows import Windows
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Box, at_point, shape_of, within
 
 _TAPS_BETWEEN_CHECKS = 4e8  # taps times pixels: some tens of milliseconds
@@ -77,11 +75,7 @@ class Stage:
         graph, count = self.planes.graph, len(self.biases)
         shifts = graph.shifts[filters.first_planes(self.kernels), 0]
         coarse = np.flatnonzero(shifts)
-        extended = Graph(
-            np.append(graph.operations, np.full(len(coarse), SUM)),
-            np.concatenate([graph.shifts, np.stack([shifts[coarse]] * 2, axis=1)]),
-            filters.concatenate([graph.taps, filters.take(self.kernels, coarse)]),
-        )
+        extended = with_kernels(graph, filters.take(self.kernels, coarse))
         ones, planes = np.ones(len(coarse), np.int64), len(graph.shifts) + np.arange(len(coarse))
         stand_ins = filters.filters_of(ones, planes, np.zeros((len(coarse), 3)), ones)
         chosen = np.arange(count)

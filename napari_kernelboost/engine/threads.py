@@ -1,18 +1,14 @@
-"""Running jobs on several cores, with progress and cancel."""
+"""Running jobs on several cores."""
 
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
-
-from napari_kernelboost.errors import Cancelled
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[float, str], None]
-Question = Callable[[], bool]
 
 
 def available_cores() -> int:
@@ -70,40 +66,3 @@ class Team:
         if errors:
             raise errors[0]
         return [results[place] for place in range(len(results))]
-
-
-@dataclass
-class _Tally:
-    done: float = 0.0
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass(frozen=True)
-class Monitor:
-    """The user's callbacks, for a piece of work that is `share` of the whole."""
-
-    progress: Progress | None = None
-    cancel: Question | None = None
-    stop: Question | None = None
-    share: float = 1.0
-    message: str = ""
-    _tally: _Tally = field(default_factory=_Tally)
-
-    def part(self, share: float, message: str | None = None) -> Self:
-        return replace(self, share=self.share * share, message=message or self.message)
-
-    def advance(self, share: float) -> None:
-        """Report that this share of the piece is done. Raises Cancelled when asked to."""
-        if self.cancel is not None and self.cancel():
-            raise Cancelled
-        if self.progress is not None:
-            with self._tally.lock:
-                self._tally.done += self.share * share
-                self.progress(min(self._tally.done, 1.0), self.message)
-
-    def finish(self) -> None:
-        if self.progress is not None:
-            self.progress(1.0, "Done")
-
-    def stopped(self) -> bool:
-        return self.stop is not None and self.stop()

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_kernelboost.engine.loops.records import Doubles, Floats
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Progress, Question, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.detection import examples, storage
 from napari_kernelboost.estimators.detection.boxes import SMALLEST_SIDE, Boxes, suppress
 from napari_kernelboost.estimators.detection.cells import PLANES, cell_planes, plane_names
@@ -22,6 +22,7 @@ from napari_kernelboost.estimators.settings import Settings
 from napari_kernelboost.images.atomic import PathLike
 from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.progress import Monitor, Progress, Question
 
 _MOST_SCALES, _LARGEST_SCALE = 100, 1000
 

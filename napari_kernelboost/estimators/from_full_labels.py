@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.engine.boosting import Ensemble, boost
-from napari_kernelboost.engine.forest import probabilities
+from napari_kernelboost.engine.forest import prior_scores, probabilities
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.engine.samples import Samples, shuffled
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.cache import NO_CACHE
 from napari_kernelboost.estimators.painted import Points
 from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.scoring import ScoreMap
 from napari_kernelboost.estimators.sites import Context, Sites
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.progress import Monitor
 
 _SQUARE = 128  # pixels
 POOL_SIZE = 5_000_000  # labelled pixels that samples are drawn from
@@ -120,8 +121,8 @@ def train_on_full_labels(
 ) -> list[Stage]:
     """Samples are drawn mostly among the pixels that are still hard."""
     sites = Sites(scenes, points.frames, points.positions, plan.windows[0], team, NO_CACHE)
-    masses = np.log(np.bincount(points.labels, points.weights, plan.n_classes) + 1)
-    prior, context = (masses[1:] - masses[0]).astype(np.float32), sites.no_context
+    prior = prior_scores(points.labels, points.weights, plan.n_classes, floor=1)
+    context = sites.no_context
     stages: list[Stage] = []
     for number, windows in enumerate(plan.windows):
         run = _Run(plan, number, points, sites, context, prior, team)

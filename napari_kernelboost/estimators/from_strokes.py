@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_kernelboost.engine.loops.records import Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.cache import SampleCache
 from napari_kernelboost.estimators.learner import Learner
 from napari_kernelboost.estimators.painted import N_FOLDS, Points, assign_folds
@@ -15,6 +15,7 @@ from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.sites import Readings, Sites
 from napari_kernelboost.images.frames import sample_boxes
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.progress import Monitor
 
 _MOST_SAMPLED_FRAMES = 8
 _ROBERTS_STEPS = (0, 0.7548776662, 0.5698402910)  # cover a square more evenly than chance does

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_kernelboost.engine.threads import Question
 from napari_kernelboost.estimators.painted import check_classes
 from napari_kernelboost.images.axes import check_axes, infer_axes, label_shape
 from napari_kernelboost.images.scenes import Spacing, as_image, check_spacing, count_channels
 from napari_kernelboost.images.strokes import Strokes
 from napari_kernelboost.limits import MAX_CLASSES
+from napari_kernelboost.progress import Question
 
 _GLANCE = 4096  # painted pixels
 

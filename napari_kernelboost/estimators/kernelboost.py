@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.engine.threads import Monitor, Progress, Question, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators import locations, storage
 from napari_kernelboost.estimators.cache import NO_CACHE, SampleCache
 from napari_kernelboost.estimators.inputs import examples_of
@@ -18,6 +18,7 @@ from napari_kernelboost.estimators.training import HeldOut, Training
 from napari_kernelboost.images.archive import read_archive, write_archive
 from napari_kernelboost.images.atomic import PathLike
 from napari_kernelboost.images.scenes import Spacing
+from napari_kernelboost.progress import Monitor, Progress, Question
 
 __all__ = ["HeldOut", "KernelBoost", "Prediction", "SampleCache", "warm_up"]
 
@@ -169,7 +170,7 @@ class KernelBoost(Settings):
         return locations.location_map(self.model_, channel, stage, label, flat)
 
     def save(self, path: PathLike) -> None:
-        """Write a .kboost file. An earlier file stays whole if this fails."""
+        """Write a .kboost file. An earlier one stays whole if this fails, or is a project."""
         write_archive(path, *self.to_archive())
 
     @classmethod

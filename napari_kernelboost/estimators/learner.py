@@ -6,15 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from napari_kernelboost.engine.boosting import Boosting, Ensemble, boost
-from napari_kernelboost.engine.forest import probabilities, with_class_zero
+from napari_kernelboost.engine.forest import prior_scores, probabilities, with_class_zero
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.engine.samples import Samples, shuffled
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.estimators.painted import Points
 from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.sites import Readings
+from napari_kernelboost.progress import Monitor
 
 # People paint rare classes far more than they occur. Moving all the way to the image's own mix
 # of classes would be unsteady.
@@ -61,7 +62,8 @@ class Learner:
                 shown = features.copy() if number else self.readings.blocks(points, self.team)
                 shown = self.plan.augmented(shown, self.stage, self.rng)
                 weights = self._weights(points)
-            prior = self._prior(labels[points], weights)
+            # A class whose only stroke is held out is all but ruled out.
+            prior = prior_scores(labels[points], weights, n_classes, floor=1e-3)
             start = np.repeat(prior[:, None], len(points), axis=1)
             samples = Samples.of(shown, labels[points], n_classes, weights, start)
             settings = self._settings(count)
@@ -111,12 +113,6 @@ class Learner:
         n_bags = max(min(settings.n_bags, n_trees // settings.trees_per_round), 1)
         rate = max(settings.rate, min(_LEAST_TRAVEL * n_bags / n_trees, _LONGEST_STEP))
         return replace(settings, n_bags=n_bags, rate=rate)
-
-    def _prior(self, labels: Integers, weights: Doubles) -> Floats:
-        """Where boosting starts. A class whose only stroke is held out is all but ruled out."""
-        masses = np.log(np.bincount(labels, weights, self.plan.n_classes) + 1e-3)
-        prior: Floats = (masses[1:] - masses[0]).astype(np.float32)
-        return prior
 
     def _guess(self, scores: Floats, prior: Floats) -> tuple[Floats, Integers]:
         """The baseline that suits the image's mix of classes, and classes for unpainted points."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.forest import probabilities
 from napari_kernelboost.engine.loops.records import Floats
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Progress, Question, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.cache import NO_CACHE, SampleCache
 from napari_kernelboost.estimators.model import Model
 from napari_kernelboost.estimators.scoring import score_stages
@@ -19,6 +19,7 @@ from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
 from napari_kernelboost.images.frames import Frame, rearranged
 from napari_kernelboost.images.resampling import resample
 from napari_kernelboost.images.scenes import Scene, as_image, check_spacing
+from napari_kernelboost.progress import Monitor, Progress, Question
 from napari_kernelboost.regions import Box, Region, placed, shape_of, tiles
 
 # Parts of this size are scored one after another, so that memory does not follow the image.

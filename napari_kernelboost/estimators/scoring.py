@@ -11,7 +11,8 @@ from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.sweep import Needs, Volume
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Box, grown, overlap, placed, shape_of, tiles, within
 
 _WIDEST, _TALLEST, _DEEPEST = 768, 1536, 32

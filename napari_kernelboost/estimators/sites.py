@@ -10,11 +10,12 @@ from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.samples import in_blocks
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.sweep import Needs, bounding_box, read_points
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.estimators.cache import SampleCache
 from napari_kernelboost.estimators.scoring import ScoreMap, score_box, tile_shape, with_context
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Box, grown
 
 Context = Sequence[ScoreMap | None]  # an earlier stage's scores at each site

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.forest import probabilities
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Question, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.cache import SampleCache
 from napari_kernelboost.estimators.from_full_labels import POOL_SIZE, train_on_full_labels
 from napari_kernelboost.estimators.from_strokes import train_on_strokes
@@ -23,6 +23,7 @@ from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Statistics, clearest
 from napari_kernelboost.images.runs import find_runs
 from napari_kernelboost.images.scenes import Scene, count_channels
+from napari_kernelboost.progress import Monitor, Question
 
 _FULL_COVERAGE = 0.25  # of the painted slices; from here on, labels show the true mix of classes
 _FEWEST_FULL_LABELS = 50_000  # pixels; a stage would learn fewer by heart

@@ -5,6 +5,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -48,6 +49,10 @@ def write_archive(
     path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
 ) -> None:
     """Save atomically. Whatever `read_archive` would refuse is refused here."""
+    if "project" not in header and _holds_project(path):
+        raise ValueError(
+            f"{Path(path).name} is a project, whose strokes would be lost. Choose another name."
+        )
     container = {"format": FORMAT, "version": VERSION, "arrays": sorted(arrays)}
     text = json.dumps({**header, **container}, allow_nan=False).encode()
     for name, array in arrays.items():
@@ -85,6 +90,13 @@ def read_archive(path: PathLike) -> tuple[Header, Arrays]:
         ) from error
     except _PARSE_ERRORS as error:
         raise ValueError(f"Cannot open {path.name}: {error}") from error
+
+
+def _holds_project(path: PathLike) -> bool:
+    with suppress(*_PARSE_ERRORS), zipfile.ZipFile(path) as archive:
+        _checked_entries(archive, Path(path))
+        return "project" in _read_header(archive)
+    return False
 
 
 def _write_zip(

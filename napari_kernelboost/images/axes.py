@@ -33,6 +33,10 @@ def label_shape(shape: Sequence[int], axes: str) -> Shape:
     return tuple(int(size) for size, axis in zip(shape, axes, strict=True) if axis != "C")
 
 
+def plane_shape(shape: Sequence[int], axes: str) -> Shape:
+    return tuple(int(size) for size, axis in zip(shape, axes, strict=True) if axis in "YX")
+
+
 def infer_axes(image_shape: Sequence[int], labels_shape: Sequence[int]) -> str:
     """The axes that follow from the two shapes. A stack is depth; time must be named."""
     image, labels = tuple(image_shape), tuple(labels_shape)

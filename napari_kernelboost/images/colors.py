@@ -1,10 +1,18 @@
-"""The colours of classes."""
+"""The names and colours that classes have until the user chooses others."""
 
 import colorsys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 # Bright on dark images, and distinct for colour-blind eyes for as long as possible.
 _PALETTE = ("#4c9bff", "#ffd21f", "#ff5fc8", "#1fd6a0", "#ff7a33", "#a98bff", "#7fe9ff", "#b5e655")
+
+
+def default_name(label: int) -> str:
+    return f"class {label}"
+
+
+def class_names(classes: Iterable[int], chosen: Mapping[int, str]) -> dict[int, str]:
+    return {label: chosen.get(label, default_name(label)) for label in map(int, classes)}
 
 
 def default_color(label: int) -> str:

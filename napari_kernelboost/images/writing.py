@@ -12,7 +12,7 @@ from typing import Any
 
 from napari_kernelboost.images.atomic import PathLike, atomic_path
 from napari_kernelboost.images.axes import check_axes
-from napari_kernelboost.images.colors import class_colors
+from napari_kernelboost.images.colors import class_colors, default_name
 from napari_kernelboost.images.formats.export import TILE, Export
 from napari_kernelboost.images.label_values import label_dtype, label_values
 from napari_kernelboost.images.lazy import Mapped
@@ -48,7 +48,7 @@ def write_probabilities(
     axes = check_axes("C" + axes.upper().replace("C", ""), probabilities.shape)
     numbers = range(1, probabilities.shape[0] + 1)
     by_channel = dict(enumerate(colors or class_colors(numbers, None)))
-    names = names or [f"class {number}" for number in numbers]
+    names = names or list(map(default_name, numbers))
     _write(path, Export(probabilities, axes, _pixel_size(axes, spacing), by_channel, list(names)))
 
 

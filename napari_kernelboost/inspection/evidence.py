@@ -11,7 +11,7 @@ from napari_kernelboost.engine.forest import against_the_rest, probabilities
 from napari_kernelboost.engine.locations import total_votes
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
 from napari_kernelboost.engine.sweep import Volume
-from napari_kernelboost.engine.threads import Monitor, Question, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.locations import at_image_scale
 from napari_kernelboost.estimators.prediction import Prediction
 from napari_kernelboost.estimators.scoring import (
@@ -27,6 +27,7 @@ from napari_kernelboost.images.scenes import Scene
 from napari_kernelboost.inspection.catalogue import Catalogue, Filter, FilterList
 from napari_kernelboost.inspection.directions import turned_to
 from napari_kernelboost.inspection.responses import respond
+from napari_kernelboost.progress import Monitor, Question
 from napari_kernelboost.regions import Box, Region, at_point, grown, holds, placed, shape_of, tiles
 
 _SMALLEST_PATCH, _PATCH_DETAILS = 10, 3  # radii: in pixels, and in sizes of the filter's detail

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from napari_kernelboost.engine import filters
-from napari_kernelboost.engine.loops.records import SUM, Floats, Graph
+from napari_kernelboost.engine.loops.records import Floats
 from napari_kernelboost.engine.loops.sweep import advance
+from napari_kernelboost.engine.planes import with_kernels
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.sweep import Needs, Sweep, Volume
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.scoring import ScoreMap, tile_shape
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Box, placed, shape_of, tiles, within
 
 
@@ -18,12 +20,7 @@ def respond(
     stage: Stage, kernel: int, volume: Volume, box: Box, team: Team, monitor: Monitor
 ) -> Floats:
     """(1, *box). The kernel becomes the last plane of the graph."""
-    graph, taps = stage.planes.graph, filters.take(stage.kernels, np.array([kernel]))
-    graph = Graph(
-        np.append(graph.operations, SUM),
-        np.concatenate([graph.shifts, graph.shifts[taps.planes[:1]]]),
-        filters.concatenate([graph.taps, taps]),
-    )
+    graph = with_kernels(stage.planes.graph, filters.take(stage.kernels, np.array([kernel])))
     needs = Needs.of(graph, filters.from_taps([[(len(graph.shifts) - 1, filters.HERE, 1.0)]]))
     shape = shape_of(box)
     result = ScoreMap(box, np.empty((1, *shape), np.float32))

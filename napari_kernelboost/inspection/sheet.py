@@ -130,9 +130,13 @@ def rendered(figure: Figure, zoom: float) -> NDArray[np.uint8]:
     return np.array(canvas.buffer_rgba())
 
 
-def save(figure: Figure, path: PathLike) -> None:
-    """At a resolution for print. An earlier file stays whole if this fails."""
+def check_ending(path: PathLike) -> None:
     if Path(path).suffix.lower() not in ENDINGS:
         raise ValueError(f"The name {Path(path).name} must end in {', '.join(ENDINGS)}.")
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    """At a resolution for print. An earlier file stays whole if this fails."""
+    check_ending(path)
     with _RENDERING, atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=_PRINT_DPI)

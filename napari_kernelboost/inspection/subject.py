@@ -9,7 +9,7 @@ from napari_kernelboost.engine.sweep import Volume
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.model import Model
 from napari_kernelboost.estimators.prediction import Prediction
-from napari_kernelboost.images.colors import class_colors
+from napari_kernelboost.images.colors import class_colors, class_names
 from napari_kernelboost.images.scenes import Scene
 from napari_kernelboost.regions import Box
 
@@ -35,7 +35,7 @@ class Subject:
         return cls(
             model,
             estimator.n_jobs,
-            {label: estimator.class_names.get(label, f"class {label}") for label in labels},
+            class_names(labels, estimator.class_names),
             dict(zip(labels, class_colors(labels, estimator.class_colors), strict=True)),
             _channel_names(model, channel_names),
         )

@@ -14,7 +14,7 @@ from napari_kernelboost.workbench.arrays import window
 UNUSED = "-"
 
 
-class Frame:
+class LayerFrame:
     """An image layer's axes. `axes` are those of its pixels as the model reads them."""
 
     def __init__(self, layer: Image, axes: str) -> None:

@@ -9,7 +9,7 @@ from napari.layers import Layer
 from napari.utils.colormaps import Colormap, ensure_colormap
 from numpy.typing import NDArray
 
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.overlays import Overlay
 
 _SHOWN_SHARE = 0.995  # of a map's weight, along each axis
@@ -17,7 +17,7 @@ _SHOWN_SHARE = 0.995  # of a map's weight, along each axis
 
 def show_heatmap(
     overlay: Overlay,
-    frame: Frame,
+    frame: LayerFrame,
     name: str,
     heat: NDArray[Any],
     centre: Mapping[str, float],

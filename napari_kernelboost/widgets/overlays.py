@@ -11,7 +11,7 @@ from napari.viewer import ViewerModel
 
 from napari_kernelboost.images.colors import rgb
 from napari_kernelboost.regions import Region
-from napari_kernelboost.widgets.frames import Frame, shear_matrix
+from napari_kernelboost.widgets.frames import LayerFrame, shear_matrix
 
 OVERLAY_KEY = "kernelboost_overlay"
 
@@ -32,7 +32,7 @@ class Overlay:
 
     def show(
         self,
-        frame: Frame,
+        frame: LayerFrame,
         name: str,
         data: Any,
         axes: str,
@@ -44,7 +44,7 @@ class Overlay:
     ) -> Layer:
         """Show `data`, or its `region`, on the image. `style` applies to a new layer only.
 
-        See `Frame.placement` for `origin` and `zoom`.
+        See `LayerFrame.placement` for `origin` and `zoom`.
         """
         if region:
             origin = {axis: span.start for axis, span in zip(axes, region, strict=True)}
@@ -106,7 +106,7 @@ def is_overlay(layer: Layer) -> bool:
 
 
 def place(layer: Layer, placement: Mapping[str, Any]) -> None:
-    """Move a layer to a `Frame.placement`. Each change redraws it, so only real ones are made."""
+    """Move a layer to a `LayerFrame.placement`. Only real changes are made: each redraws it."""
     now = {name: getattr(layer, name) for name in placement}
     now |= {"affine": layer.affine.affine_matrix, "shear": shear_matrix(layer)}
     for name, value in placement.items():

@@ -9,12 +9,12 @@ from napari.viewer import ViewerModel
 
 from napari_kernelboost.images.strokes import Strokes
 from napari_kernelboost.regions import Region
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 
 _WIDEST_FIELD = 6000  # pixels
 
 
-def shown_slices(viewer: ViewerModel, frame: Frame) -> dict[str, int]:
+def shown_slices(viewer: ViewerModel, frame: LayerFrame) -> dict[str, int]:
     """The index on each of the image's axes that has a slider."""
     offset = viewer.dims.ndim - len(frame.axes)
     pixel = frame.to_pixels(viewer.dims.point)
@@ -25,7 +25,7 @@ def shown_slices(viewer: ViewerModel, frame: Frame) -> dict[str, int]:
     }
 
 
-def visible_region(viewer: ViewerModel, frame: Frame) -> Region:
+def visible_region(viewer: ViewerModel, frame: LayerFrame) -> Region:
     """What is on screen, in the axes of the labels. Off the image, its nearest edge."""
     corners = [frame.to_pixels(corner) for corner in _screen_corners(viewer)]
     slices, region = shown_slices(viewer, frame), []
@@ -40,7 +40,7 @@ def visible_region(viewer: ViewerModel, frame: Frame) -> Region:
     return tuple(region)
 
 
-def go_to(viewer: ViewerModel, frame: Frame, position: Sequence[int], field: int) -> None:
+def go_to(viewer: ViewerModel, frame: LayerFrame, position: Sequence[int], field: int) -> None:
     """Centre the view on a pixel of the labels, with about `field` pixels across it."""
     pixel = frame.to_pixels(viewer.dims.point) | dict(zip(frame.label_axes, position, strict=True))
     world = frame.layer.data_to_world([pixel[axis] for axis in frame.axes])
@@ -52,7 +52,7 @@ def go_to(viewer: ViewerModel, frame: Frame, position: Sequence[int], field: int
     camera.zoom = min(viewer.canvas.size) / (field * pixel_size)
 
 
-def fit(viewer: ViewerModel, frame: Frame, strokes: Strokes) -> None:
+def fit(viewer: ViewerModel, frame: LayerFrame, strokes: Strokes) -> None:
     """Fill the screen with this image, whatever hidden ones reach beyond it.
 
     In a stack or a huge image, go to where there are strokes.
@@ -67,7 +67,7 @@ def fit(viewer: ViewerModel, frame: Frame, strokes: Strokes) -> None:
     go_to(viewer, frame, list(centre.values()), round(1.05 * side))
 
 
-def face(viewer: ViewerModel, frame: Frame) -> None:
+def face(viewer: ViewerModel, frame: LayerFrame) -> None:
     """Put the image's rows and columns on screen, if its last two axes are something else."""
     if not frame.axes.endswith("YX") and viewer.dims.order == tuple(range(viewer.dims.ndim)):
         offset = viewer.dims.ndim - len(frame.axes)

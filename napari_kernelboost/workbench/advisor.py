@@ -9,7 +9,7 @@ from napari_kernelboost.workbench.guidance import Place, suggest_places
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
 from napari_kernelboost.workbench.painted import PaintedImage
 from napari_kernelboost.workbench.scoring import Score, score_strokes
-from napari_kernelboost.workbench.training_set import Example, TrainingSet
+from napari_kernelboost.workbench.training_set import Snapshot, TrainingSet
 
 IDLE_SECONDS = 1.0
 
@@ -25,7 +25,7 @@ class Advisor:
         self._topic: tuple[TrainingSet | None, int | None] = (None, None)
         self._scored_images: set[PaintedImage] = set()
         self._places: list[Place] = []
-        self._searched: tuple[KernelBoost, tuple[Example, ...]] | None = None
+        self._searched: tuple[KernelBoost, tuple[Snapshot, ...]] | None = None
         self._visited: deque[Place] = deque(maxlen=20)
 
     def follow(self, data: TrainingSet | None, stage: int | None) -> None:
@@ -42,7 +42,7 @@ class Advisor:
             self.scoring.start(partial(self._score, data, stage, delay), self._scored)
 
     def next_place(
-        self, model: KernelBoost, examples: Sequence[Example], show: Callable[[Place | None], None]
+        self, model: KernelBoost, examples: Sequence[Snapshot], show: Callable[[Place | None], None]
     ) -> None:
         """Call `show` with the next place to paint, or None if there is none."""
         search = (model, tuple(examples))

@@ -1,7 +1,6 @@
 """Array look-alikes that napari can show and paint on without holding every pixel."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -9,75 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from napari_kernelboost.images.region_array import RegionArray
 from napari_kernelboost.images.strokes import Strokes
 from napari_kernelboost.regions import Region, Shape, overlap, shape_of, whole, within
 
-Points = tuple[NDArray[np.intp], ...]
 CHUNK_SIDE = 256
-
-
-class RegionArray(ABC):
-    """Indexing by integers, slices or arrays of points, over reading and writing boxes."""
-
-    def __init__(self, shape: Sequence[int], dtype: DTypeLike) -> None:
-        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
-        self.ndim, self.size = len(shape), math.prod(shape)
-
-    @abstractmethod
-    def read(self, region: Region) -> NDArray[Any]: ...
-
-    def read_finished(self, region: Region) -> NDArray[Any]:
-        """Like `read`, but waiting for any values that are still being computed."""
-        return self.read(region)
-
-    def write(self, region: Region, values: NDArray[Any]) -> None:
-        raise TypeError("This array is read-only.")
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.read_finished(whole(self.shape)), dtype)
-
-    def __getitem__(self, key: Any) -> Any:
-        if _is_points(key):
-            values = np.empty(len(key[0]), self.dtype)
-            for region, chosen, inside in _clusters(key, self.shape):
-                values[chosen] = self.read(region)[inside]
-            return values
-        region, within = self._box(key)
-        return self.read(region)[within]
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        if _is_points(key):
-            values = np.broadcast_to(values, len(key[0]))
-            for region, chosen, inside in _clusters(key, self.shape):
-                self._edit(region, inside, values[chosen])
-        else:
-            self._edit(*self._box(key), values)
-
-    def _edit(self, region: Region, within: tuple[Any, ...], values: Any) -> None:
-        box = self.read(region)
-        box[within] = values
-        self.write(region, box)
-
-    def _box(self, key: Any) -> tuple[Region, tuple[Any, ...]]:
-        """The box that `key` touches, and the key that picks the same pixels from that box."""
-        key = key if isinstance(key, tuple) else (key,)
-        at = key.index(...) if ... in key else len(key)
-        before, after = key[:at], key[at + 1 :]
-        key = (*before, *[slice(None)] * (self.ndim - len(before) - len(after)), *after)
-        region, within = [], list[int | slice]()
-        for index, size in zip(key, self.shape, strict=True):
-            picked = range(size)[index]
-            if isinstance(picked, int):
-                region.append(slice(picked, picked + 1))
-                within.append(0)
-            else:
-                low, high = sorted((picked[0], picked[-1])) if picked else (0, -1)
-                region.append(slice(low, high + 1))
-                within.append(slice(None, None, picked.step))
-        return tuple(region), tuple(within)
 
 
 class ChunkedArray(RegionArray):
@@ -196,22 +131,3 @@ def pointwise(array: Any) -> Any:
     """Any array, as one that can be indexed by arrays of points."""
     known = isinstance(array, np.ndarray | RegionArray)
     return array if known else Window(array, whole(array.shape), array.shape)
-
-
-def _is_points(key: Any) -> bool:
-    return isinstance(key, tuple) and all(np.ndim(index) == 1 for index in key) and key != ()
-
-
-def _clusters(points: Points, shape: Shape) -> Iterator[tuple[Region, NDArray[np.intp], Points]]:
-    """Nearby points together: their box, their numbers, and their places in that box."""
-    places = np.array(points, np.intp) % np.array(shape)[:, None]
-    if not places.size:
-        return
-    sides = np.array([8] * (len(places) - 2) + [CHUNK_SIDE] * 2)[:, None]
-    cells = places // sides
-    cell = np.ravel_multi_index(tuple(cells), cells.max(1) + 1)
-    order = np.argsort(cell, kind="stable")
-    for chosen in np.split(order, np.flatnonzero(np.diff(cell[order])) + 1):
-        low, high = places[:, chosen].min(1), places[:, chosen].max(1) + 1
-        region = tuple(map(slice, low.tolist(), high.tolist()))
-        yield region, chosen, tuple(places[:, chosen] - low[:, None])

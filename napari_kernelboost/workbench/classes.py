@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from napari_kernelboost.images.colors import default_color
+from napari_kernelboost.images.colors import default_color, default_name
 from napari_kernelboost.limits import MAX_CLASSES
 
 MAX_NAME_LENGTH = 80
@@ -27,7 +27,7 @@ class Classes:
         return next(label for label in count(1) if label not in self.names)
 
     def name(self, label: int) -> str:
-        return self.names.get(label, f"class {label}")
+        return self.names.get(label, default_name(label))
 
     def color(self, label: int) -> str:
         """A class's colour, or the one that it would get."""
@@ -40,7 +40,7 @@ class Classes:
             raise ValueError(f"A model can tell at most {MAX_CLASSES} classes apart.")
         for label in new:
             self.colors[label] = self.color(label)
-            self.names[label] = self._unused(f"class {label}")
+            self.names[label] = self._unused(default_name(label))
 
     def update(self, names: Mapping[int, str], colors: Mapping[int, str]) -> None:
         """Take over names and colours from a file or a layer."""
@@ -48,7 +48,7 @@ class Classes:
         self.colors.update(colors)
         self.names.update(dict.fromkeys(names, ""))
         for label, name in names.items():
-            self.names[label] = self._unused(_tidied(name) or f"class {label}")
+            self.names[label] = self._unused(_tidied(name) or default_name(label))
 
     def rename(self, label: int, name: str) -> None:
         name = _tidied(name)

@@ -40,10 +40,6 @@ class Documents:
 
     def save_model(self, path: Path) -> None:
         model = self.finished_model()
-        if self.path and path.resolve() == self.path.resolve():
-            raise ValueError(
-                f"{path.name} is the project, which holds your strokes too. Choose another name."
-            )
         done = f"Saved the model as {path.name}."
         self._bench.saving.start(
             lambda _: model.save(path), lambda _: self._bench.report(done), "Saving"

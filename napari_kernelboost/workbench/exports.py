@@ -7,19 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_kernelboost.batch.job import class_names, write_images
-from napari_kernelboost.batch.options import BatchOptions, BatchReport, Watcher
+from napari_kernelboost.batch.job import write_images
+from napari_kernelboost.batch.options import BatchOptions, BatchReport
 from napari_kernelboost.batch.run import predict_files
 from napari_kernelboost.batch.tiling import Segmented, segmented
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.measurements import Measurements, measure
+from napari_kernelboost.images.colors import class_names
 from napari_kernelboost.images.reading import ImageFile, open_image
 from napari_kernelboost.images.tables import write_csv
 from napari_kernelboost.images.writing import write_segmentation
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.workbench.documents import Documents
 from napari_kernelboost.workbench.jobs import Job
 from napari_kernelboost.workbench.painted import PaintedImage
-from napari_kernelboost.workbench.training_set import Example
+from napari_kernelboost.workbench.training_set import Snapshot
 from napari_kernelboost.workbench.workbench import Workbench
 
 
@@ -46,7 +48,7 @@ class Exports:
 
     def maps(self, kind: str, path: Path) -> None:
         """Write the current image's "segmentation" or "probabilities"."""
-        model, example = self._documents.finished_model(), Example.of(self._current())
+        model, example = self._documents.finished_model(), Snapshot.of(self._current())
 
         def write(job: Job) -> None:
             with _segmented(model, example, path, job, kind == "probabilities") as result:
@@ -55,11 +57,11 @@ class Exports:
         self._write(path, write)
 
     def measure(self, done: Callable[[Measurements], Any]) -> None:
-        model, example = self._documents.finished_model(), Example.of(self._current())
+        model, example = self._documents.finished_model(), Snapshot.of(self._current())
         self._bench.exporting.start(lambda job: _measured(model, example, job), done, "Measuring")
 
     def table(self, path: Path, each_object: bool) -> None:
-        model, example = self._documents.finished_model(), Example.of(self._current())
+        model, example = self._documents.finished_model(), Snapshot.of(self._current())
 
         def write(job: Job) -> None:
             measurements = _measured(model, example, job)
@@ -72,7 +74,7 @@ class Exports:
     ) -> None:
         """Axes or a pixel size that the user has corrected on the current image apply to all."""
         model, image = self._documents.finished_model(), self._bench.session.current
-        example = Example.of(image) if image else None
+        example = Snapshot.of(image) if image else None
 
         def run(job: Job) -> BatchReport:
             corrected = _corrected(options, example) if example else options
@@ -94,7 +96,7 @@ class Exports:
         bench.exporting.start(write, lambda _: bench.report(f"Wrote {path.name}."), "Exporting")
 
 
-def _corrected(options: BatchOptions, example: Example) -> BatchOptions:
+def _corrected(options: BatchOptions, example: Snapshot) -> BatchOptions:
     picture, files = example.picture, example.image.origin.files
     if len(files) != 1 or picture.missing:
         return options
@@ -108,23 +110,23 @@ def _corrected(options: BatchOptions, example: Example) -> BatchOptions:
     return options
 
 
-def _as_file(example: Example) -> ImageFile:
+def _as_file(example: Snapshot) -> ImageFile:
     return ImageFile(example.picture.data, example.picture.axes, example.picture.spacing)
 
 
 @contextmanager
 def _segmented(
-    model: KernelBoost, example: Example, beside: Path, job: Job, probabilities: bool = False
+    model: KernelBoost, example: Snapshot, beside: Path, job: Job, probabilities: bool = False
 ) -> Iterator[Segmented]:
-    watcher = Watcher(job.progress, job.cancelled, message=job.message)
-    mask: Any = example.mask
+    monitor = Monitor(job.progress, job.cancelled, message=job.message)
+    mask = example.mask and example.mask.data
     with segmented(
-        model, _as_file(example), beside, watcher, mask=mask, probabilities=probabilities
+        model, _as_file(example), beside, monitor, mask=mask, probabilities=probabilities
     ) as result:
         yield result
 
 
-def _measured(model: KernelBoost, example: Example, job: Job) -> Measurements:
+def _measured(model: KernelBoost, example: Snapshot, job: Job) -> Measurements:
     picture, files = example.picture, example.image.origin.files
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -135,7 +137,7 @@ def _measured(model: KernelBoost, example: Example, job: Job) -> Measurements:
             picture.data,
             picture.axes,
             picture.spacing,
-            class_names(model),
+            class_names(model.classes_, model.class_names),
             image_name=files[0].name if files else example.image.name,
             background=model.object_settings.background_label(model.classes_),
         )

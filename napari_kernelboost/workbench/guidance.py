@@ -1,6 +1,6 @@
 """Where more strokes would teach the model most."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,13 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from napari_kernelboost.estimators.kernelboost import KernelBoost, SampleCache
+from napari_kernelboost.progress import Question
 from napari_kernelboost.regions import Region, Shape, around, tiles
 from napari_kernelboost.workbench.arrays import plane_chunks
 from napari_kernelboost.workbench.painted import PaintedImage
 from napari_kernelboost.workbench.picture import Picture
 from napari_kernelboost.workbench.scanning import points_of
-from napari_kernelboost.workbench.training_set import Example
+from napari_kernelboost.workbench.training_set import Snapshot
 
 PLACE_SIDE = 48  # pixels: about one stroke long
 _SURVEY_SIDE = 768
@@ -39,12 +40,12 @@ def uncertainty(probabilities: NDArray[Any]) -> NDArray[np.float32]:
 
 def suggest_places(
     model: KernelBoost,
-    examples: Sequence[Example],
+    examples: Sequence[Snapshot],
     n_places: int = 5,
     visited: Sequence[Place] = (),
     *,
     cache: SampleCache | None = None,
-    cancel: Callable[[], bool] | None = None,
+    cancel: Question | None = None,
 ) -> list[Place]:
     """Uncertain, unpainted places that differ from each other, away from those `visited`."""
     places, doubts, looks = list[Place](), list[float](), list[list[float]]()
@@ -87,7 +88,7 @@ def _choose(
     return chosen
 
 
-def _survey(examples: Sequence[Example], seed: int) -> Iterator[tuple[Example, Region]]:
+def _survey(examples: Sequence[Snapshot], seed: int) -> Iterator[tuple[Snapshot, Region]]:
     """A bounded number of squares, spread over the images. Small images are covered whole."""
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(examples))[:_SURVEY_SQUARES]
@@ -102,7 +103,7 @@ def _survey(examples: Sequence[Example], seed: int) -> Iterator[tuple[Example, R
             yield example, around(centre.tolist(), sides, shape)
 
 
-def _worth(doubt: NDArray[Any], example: Example, region: Region) -> NDArray[Any]:
+def _worth(doubt: NDArray[Any], example: Snapshot, region: Region) -> NDArray[Any]:
     """The doubt that strokes around each pixel could settle. 0 beside strokes and off the mask."""
     axes, corner = example.picture.label_axes, np.array([span.start for span in region])
     points = np.array(points_of(example.scan.strokes)).T - corner

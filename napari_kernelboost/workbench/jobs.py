@@ -9,7 +9,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from napari_kernelboost.errors import Cancelled
+from napari_kernelboost.progress import Cancelled
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Masks in few bytes, and masks that serve every slice of a stack."""
+"""Masks in few bytes, and masks fitted to their image."""
 
 import math
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_kernelboost.images.axes import plane_shape
+from napari_kernelboost.images.lazy import RepeatedPlane
+from napari_kernelboost.images.region_array import RegionArray
 from napari_kernelboost.images.strokes import scan_shape
-from napari_kernelboost.regions import Region, Shape, shape_of, tiles
-from napari_kernelboost.workbench.arrays import RegionArray
+from napari_kernelboost.regions import Region, Shape, tiles
 from napari_kernelboost.workbench.picture import Picture
 
 
@@ -23,15 +25,6 @@ class RunMask(RegionArray):
         grids = np.ogrid[region]
         flat = sum(grid * math.prod(self.shape[axis + 1 :]) for axis, grid in enumerate(grids))
         return (np.searchsorted(self.edges, flat, side="right") & 1).astype(np.uint8)
-
-
-class _RepeatedPlane(RegionArray):
-    def __init__(self, plane: Any, shape: Shape) -> None:
-        super().__init__(shape, plane.dtype)
-        self._plane = plane
-
-    def read(self, region: Region) -> NDArray[Any]:
-        return np.broadcast_to(np.asarray(self._plane[region[-2:]]), shape_of(region)).copy()
 
 
 def edges_of(mask: Any) -> NDArray[np.int64]:
@@ -52,6 +45,6 @@ def fitted_mask(data: Any, picture: Picture) -> Any:
     shape = picture.label_shape
     if tuple(data.shape) == shape:
         return data
-    if tuple(data.shape) == shape[-2:]:
-        return _RepeatedPlane(data, shape)
+    if tuple(data.shape) == plane_shape(shape, picture.label_axes):
+        return RepeatedPlane(data, shape, picture.label_axes)
     raise ValueError(f"That mask has shape {tuple(data.shape)}, but the image needs {shape}.")

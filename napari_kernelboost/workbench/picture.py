@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
+from napari_kernelboost.images.region_array import RegionArray
 from napari_kernelboost.regions import Region, Shape
-from napari_kernelboost.workbench.arrays import ChannelStack, RegionArray
+from napari_kernelboost.workbench.arrays import ChannelStack
 
 
 class MissingPixels(RegionArray):

@@ -16,8 +16,8 @@ from napari_kernelboost.workbench.results import (
     DENSE_PIXELS,
     FIRST_PROBABILITY,
     SEGMENTATION,
+    MapInputs,
     Maps,
-    Subject,
 )
 
 # The pixels of one job: the view in one go, the rest in steps that a new view can get between.
@@ -29,7 +29,7 @@ class Preview:
     """Jobs write to the maps one after another, so an older one never covers a newer one."""
 
     def __init__(self, mailbox: Mailbox, cache: SampleCache) -> None:
-        self.subject: Subject | None = None
+        self.subject: MapInputs | None = None
         self.maps: Maps | None = None
         self.problem: str | None = None
         self.locations: NDArray[Any] | None = None
@@ -41,7 +41,7 @@ class Preview:
         self._working_on: Region | None = None
         self._needs_segmenting = False
 
-    def show(self, subject: Subject | None) -> None:
+    def show(self, subject: MapInputs | None) -> None:
         if subject == self.subject:
             return
         before, self.subject, self.problem = self.subject, subject, None
@@ -92,7 +92,7 @@ class Preview:
                 partial(_segment, maps, subject, prediction), self._segmented, "Finding objects"
             )
 
-    def _restart(self, subject: Subject) -> None:
+    def _restart(self, subject: MapInputs) -> None:
         picture = subject.picture
         try:
             prediction = subject.model.apply(
@@ -150,11 +150,11 @@ def _surroundings(maps: Maps, view: Region) -> Region:
     return slices if is_small else view
 
 
-def _with_objects(subject: Subject, of: Subject | None) -> Subject:
+def _with_objects(subject: MapInputs, of: MapInputs | None) -> MapInputs:
     return replace(subject, objects=of.objects) if of else subject
 
 
-def _predict(maps: Maps, subject: Subject, prediction: Any, region: Region, job: Job) -> Region:
+def _predict(maps: Maps, subject: MapInputs, prediction: Any, region: Region, job: Job) -> Region:
     parts = subject.compute(prediction, region, job.progress, job.cancelled)
     job.check()
     for array, part in zip(maps.arrays, parts, strict=True):
@@ -162,11 +162,11 @@ def _predict(maps: Maps, subject: Subject, prediction: Any, region: Region, job:
     return region
 
 
-def _locate(subject: Subject, job: Job) -> NDArray[Any]:
+def _locate(subject: MapInputs, job: Job) -> NDArray[Any]:
     return subject.model.location_map(stage=subject.stage)
 
 
-def _segment(maps: Maps, subject: Subject, prediction: Any, job: Job) -> None:
+def _segment(maps: Maps, subject: MapInputs, prediction: Any, job: Job) -> None:
     picture = subject.picture
     segmentation = segment(
         np.stack(maps.arrays[FIRST_PROBABILITY:]),

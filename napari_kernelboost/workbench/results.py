@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from napari_kernelboost.estimators.kernelboost import KernelBoost
 from napari_kernelboost.estimators.objects import ObjectSettings, classify
 from napari_kernelboost.images.label_values import label_dtype
+from napari_kernelboost.images.region_array import RegionArray
+from napari_kernelboost.progress import Progress, Question
 from napari_kernelboost.regions import Region
-from napari_kernelboost.workbench.arrays import ChunkedArray, RegionArray, plane_chunks
+from napari_kernelboost.workbench.arrays import ChunkedArray, plane_chunks
 from napari_kernelboost.workbench.coverage import Coverage
 from napari_kernelboost.workbench.guidance import uncertainty
 from napari_kernelboost.workbench.picture import Mask, Picture
@@ -23,7 +25,7 @@ SEGMENTATION, UNCERTAINTY, FIRST_PROBABILITY = range(3)
 
 
 @dataclass(frozen=True)
-class Subject:
+class MapInputs:
     """Everything that the maps depend on."""
 
     model: KernelBoost
@@ -40,8 +42,8 @@ class Subject:
         self,
         prediction: Any,
         region: Region,
-        progress: Callable[[float, str], None] | None = None,
-        cancel: Callable[[], bool] | None = None,
+        progress: Progress | None = None,
+        cancel: Question | None = None,
     ) -> list[NDArray[Any]]:
         """The segmentation, the uncertainty and each probability, all 0 outside the mask."""
         probabilities = prediction.probabilities(
@@ -57,9 +59,9 @@ class Subject:
 
 
 class Maps:
-    """The arrays of `Subject.compute`: whole for a small image, else the parts last seen."""
+    """The arrays of `MapInputs.compute`: whole for a small image, else the parts last seen."""
 
-    def __init__(self, subject: Subject, prediction: Any) -> None:
+    def __init__(self, subject: MapInputs, prediction: Any) -> None:
         self.subject, self.prediction = subject, prediction
         picture, classes = subject.picture, subject.classes
         shape, axes = picture.label_shape, picture.label_axes
@@ -74,7 +76,7 @@ class Maps:
         ]
         self.coverage = Coverage(shape, axes, is_sparse=not self.is_whole)
 
-    def suits(self, subject: Subject) -> bool:
+    def suits(self, subject: MapInputs) -> bool:
         return subject.picture is self.subject.picture and subject.classes == self.subject.classes
 
     def trim(self, view: Region, max_bytes: int = MAX_BYTES) -> None:

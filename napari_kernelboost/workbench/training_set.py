@@ -15,7 +15,7 @@ from napari_kernelboost.workbench.settings import Settings
 
 
 @dataclass(frozen=True)
-class Example:
+class Snapshot:
     """One image at one moment. Workers read these, never the image itself."""
 
     image: PaintedImage
@@ -47,7 +47,7 @@ class FitArguments(NamedTuple):
 class TrainingSet:
     """Equal training sets give equal models."""
 
-    examples: tuple[Example, ...]
+    examples: tuple[Snapshot, ...]
     settings: Settings
     left_out: tuple[str, ...] = field(default=(), compare=False)
 
@@ -64,7 +64,7 @@ class TrainingSet:
         chosen = [image for image in usable if kind_of(image) == kind_of(lead)]
         settings = settings.for_channels(lead.picture.n_channels)
         left_out = [i.name for i in painted if i not in chosen and i.origin.sample is None]
-        return cls(tuple(map(Example.of, chosen)), settings, tuple(left_out))
+        return cls(tuple(map(Snapshot.of, chosen)), settings, tuple(left_out))
 
     @property
     def counts(self) -> Counter[int]:

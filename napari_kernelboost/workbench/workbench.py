@@ -9,10 +9,10 @@ from napari_kernelboost.workbench.autosave import Autosave
 from napari_kernelboost.workbench.guidance import Place
 from napari_kernelboost.workbench.jobs import Job, Lane, Mailbox
 from napari_kernelboost.workbench.preview import Preview
-from napari_kernelboost.workbench.results import Subject
+from napari_kernelboost.workbench.results import MapInputs
 from napari_kernelboost.workbench.session import Session
 from napari_kernelboost.workbench.training import Trainer
-from napari_kernelboost.workbench.training_set import Example, TrainingSet, kind_of
+from napari_kernelboost.workbench.training_set import Snapshot, TrainingSet, kind_of
 
 CACHE_BYTES = 512 << 20
 
@@ -113,7 +113,7 @@ class Workbench:
         if model is None or current is None:
             raise ValueError("Train a model first: it will then show where it is unsure.")
         examples = [
-            Example.of(image)
+            Snapshot.of(image)
             for image in self.session.images
             if (image.included or image is current)
             and not image.picture.missing
@@ -196,7 +196,7 @@ class Workbench:
         model, image = self.trainer.model, self.session.current
         subject = None
         if model and image and not image.picture.missing:
-            subject = Subject(
+            subject = MapInputs(
                 model, image.picture, image.mask, self.shown_stage, self.session.objects
             )
         self.preview.show(subject)

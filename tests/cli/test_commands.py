@@ -122,7 +122,7 @@ def test_evaluate_scores_and_draws(blobs, blob_model):
     exact = average_precision_score(inside, probability)
     assert scores["average_precision"] == pytest.approx(exact, abs=1e-3)
     with Image.open("plots/curves.png") as plot:
-        assert plot.size == (1000, 900)
+        assert plot.size == (1500, 1350)
     assert run_json(f"{command} --band 1")["classes"][1]["n_pixels"] < scores["n_pixels"]
     assert f"{scores['f1']:.3f}" in run(command).stdout
     assert "overwrite" in run(f"{command} -o labels/a.png", 1).stderr

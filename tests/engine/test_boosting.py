@@ -16,9 +16,9 @@ from napari_kernelboost.engine.pyramid import Pyramid, pyramid_windows
 from napari_kernelboost.engine.samples import Samples, in_blocks
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.sweep import read_points
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Patch, dense_windows
-from napari_kernelboost.errors import Cancelled
+from napari_kernelboost.progress import Cancelled, Monitor
 
 SHAPE = (1, 48, 64)
 DENSE = dense_windows(bare_planes(1), Patch((1, 7, 7)), range(1, 8), 10)

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from napari_kernelboost.engine.locations import spread_votes
 from napari_kernelboost.engine.stored import pack_stage, unpack_stage
 from napari_kernelboost.engine.sweep import read_points
-from napari_kernelboost.engine.threads import Monitor
+from napari_kernelboost.progress import Monitor
 
 VOLUME = twins.ArrayVolume(np.random.default_rng(0).normal(size=(2, 2, 9, 67)))
 HEADER, ARRAYS = pack_stage(twins.random_stage(np.random.default_rng(0), in_depth=True))

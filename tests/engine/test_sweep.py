@@ -16,8 +16,7 @@ from napari_kernelboost.engine.filters import HERE
 from napari_kernelboost.engine.planes import PlaneBuilder
 from napari_kernelboost.engine.pyramid import Pyramid, pyramid_windows
 from napari_kernelboost.engine.sweep import read_points
-from napari_kernelboost.engine.threads import Monitor
-from napari_kernelboost.errors import Cancelled
+from napari_kernelboost.progress import Cancelled, Monitor
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 # Around the widths of one and two vectors, and smaller than any kernel.

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from napari_kernelboost.engine.threads import Monitor, Team, available_cores
+from napari_kernelboost.engine.threads import Team, available_cores
 
 
 def test_results_keep_their_order_and_jobs_may_nest():
@@ -40,12 +40,3 @@ def test_negative_counts_leave_cores_free():
     cores = available_cores()
     sizes = [Team.of(n_jobs).size for n_jobs in (None, -1, -2, -4096, 5)]
     assert sizes == [cores, cores, max(cores - 1, 1), 1, 5]
-
-
-def test_parts_add_up_to_the_whole():
-    reports = []
-    monitor = Monitor(lambda *report: reports.append(report), message="whole")
-    monitor.part(0.5, "first").part(0.5).advance(1)
-    monitor.part(0.5).advance(0.5)
-    monitor.advance(0.75)
-    assert reports == [(0.25, "first"), (0.5, "whole"), (1.0, "whole")]

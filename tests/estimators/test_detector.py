@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from cars import recall, scenes, training_patches
 
-from napari_kernelboost import Cancelled, Detector, KernelBoost
+from napari_kernelboost import Detector, KernelBoost
 from napari_kernelboost.estimators.detection import sliding
 from napari_kernelboost.images.archive import read_archive, write_archive
+from napari_kernelboost.progress import Cancelled
 
 QUICK = {"n_estimators": 40}
 

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from napari_kernelboost import Cancelled, KernelBoost
+from napari_kernelboost import KernelBoost
 from napari_kernelboost.estimators import training
 from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.progress import Cancelled
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SMALL_PAPER = {"preset": "paper", "patch_size": 5}

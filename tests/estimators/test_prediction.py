@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from napari_kernelboost import Cancelled, KernelBoost
+from napari_kernelboost import KernelBoost
 from napari_kernelboost.estimators import prediction, scoring
 from napari_kernelboost.estimators.kernelboost import SampleCache
 from napari_kernelboost.images.strokes import Strokes
+from napari_kernelboost.progress import Cancelled
 
 PAPER = {"preset": "paper", "patch_size": 5}
 # The model's options, then the image's (T, Z, Y, X) and its pixel size over the model's.

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +135,11 @@ def test_damaged_classes_and_statistics_are_refused(archive):
         assert is_refused(header, {key: arrays[key] for key in arrays if key != name})
     for extreme in (1e-320, 1e308):
         is_refused(header, arrays | {"model/reference": extreme * ones})
+
+
+def test_a_model_never_replaces_the_project_that_it_came_from(tmp_path):
+    project = Path(__file__).parents[1] / "workbench" / "format_1_project.kboost"
+    copy = Path(shutil.copy(project, tmp_path))
+    with pytest.raises(ValueError, match="strokes would be lost"):
+        KernelBoost.load(copy).save(copy)
+    assert copy.read_bytes() == project.read_bytes()

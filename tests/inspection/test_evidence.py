@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_kernelboost import Cancelled, Inspector
+from napari_kernelboost import Inspector
 from napari_kernelboost.engine.loops.records import INPUT, MAX, MIN, NORM
 from napari_kernelboost.inspection.patterns import Fidelity
+from napari_kernelboost.progress import Cancelled
 
 KINDS = ["fast", "paper", "context", "thorough", "volume", "movie"]
 

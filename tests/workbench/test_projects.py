@@ -152,6 +152,7 @@ def _set(*keys, value):
 def test_a_damaged_project_gets_a_message_and_changes_nothing(bench, saved, damage):
     header, arrays = archive.read_archive(saved)
     damage(header, arrays)
+    saved.unlink()
     archive.write_archive(saved, header, arrays)
     before = list(bench.session.images), bench.trainer.model
     opened(bench, saved)

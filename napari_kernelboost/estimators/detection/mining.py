@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.detection.boxes import (
     Boxes,
     intersections,
@@ -17,6 +17,7 @@ from napari_kernelboost.estimators.detection.boxes import (
 )
 from napari_kernelboost.estimators.detection.examples import Examples, Ground
 from napari_kernelboost.estimators.detection.sliding import Tile, tiles_of
+from napari_kernelboost.progress import Monitor
 
 _SAME_OBJECT = 0.45  # intersection over union
 _SAME_PEAK = 0.6  # of the smaller box: looser than in detection, to spare crowded objects

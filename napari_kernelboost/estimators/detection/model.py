@@ -9,7 +9,7 @@ import numpy as np
 from napari_kernelboost.engine.locations import spread_votes
 from napari_kernelboost.engine.loops.records import Doubles, Floats
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.detection.boxes import Boxes
 from napari_kernelboost.estimators.detection.cells import CELL, Window, cell_planes
 from napari_kernelboost.estimators.detection.examples import Examples, middle, scene_of
@@ -17,6 +17,7 @@ from napari_kernelboost.estimators.detection.sliding import Tile, tiles_of
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Statistics
 from napari_kernelboost.images.resampling import resample
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import whole
 
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor
 from napari_kernelboost.estimators.detection.boxes import Boxes
 from napari_kernelboost.estimators.detection.cells import CELL, MARGIN, Cells, Window, cell_planes
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import tiles
 
 OVERHANG = 0.25  # the share of a box's side that may lie outside the image

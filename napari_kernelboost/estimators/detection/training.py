@@ -10,12 +10,13 @@ from napari_kernelboost.engine.loops.records import Floats
 from napari_kernelboost.engine.planes import PlaneBuilder
 from napari_kernelboost.engine.samples import Samples, in_blocks, shuffled
 from napari_kernelboost.engine.stage import Stage
-from napari_kernelboost.engine.threads import Monitor, Team
+from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Patch, Windows, dense_windows
 from napari_kernelboost.estimators.detection.cells import plane_names
 from napari_kernelboost.estimators.detection.examples import Examples
 from napari_kernelboost.estimators.detection.mining import Miner
 from napari_kernelboost.estimators.detection.variations import obscure, varied
+from napari_kernelboost.progress import Monitor
 
 _SIDES = range(2, 8)  # cells
 _BOOSTING = Boosting(

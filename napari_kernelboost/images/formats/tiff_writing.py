@@ -10,7 +10,7 @@ from tifffile import TiffWriter
 
 from napari_kernelboost.images.colors import rgb
 from napari_kernelboost.images.formats.export import TILE, Export
-from napari_kernelboost.images.lazy import LazyArray
+from napari_kernelboost.images.region_array import RegionArray
 from napari_kernelboost.regions import tiles
 
 # ImageJ reads neither tiles nor BigTIFF, so its files are written a whole plane at a time.
@@ -50,7 +50,7 @@ def write(path: Path, export: Export) -> None:
         )
 
 
-def _pieces(data: LazyArray, plane_shape: tuple[int, int]) -> Iterator[NDArray[Any]]:
+def _pieces(data: RegionArray, plane_shape: tuple[int, int]) -> Iterator[NDArray[Any]]:
     for region in tiles(data.shape, (*[1] * (data.ndim - 2), *plane_shape)):
         piece = data[region]
         yield np.ascontiguousarray(piece.reshape(piece.shape[-2:]))

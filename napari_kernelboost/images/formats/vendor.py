@@ -23,7 +23,7 @@ def read(path: Path, scene: int) -> Stored:
 
 
 class _DaskBacked(Opened):
-    def _read(self, region: Region) -> Any:
+    def read(self, region: Region) -> Any:
         # In this thread, since the read may itself be a task on a cluster.
         return np.asarray(self._array[region].compute(scheduler="synchronous"))
 

@@ -10,7 +10,7 @@ from napari.layers import Image, Shapes
 from napari.viewer import ViewerModel
 
 from napari_kernelboost.estimators.detection.boxes import Boxes
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.layer_reading import read_layers
 from napari_kernelboost.widgets.overlays import (
     OVERLAY_KEY,
@@ -34,7 +34,7 @@ class Source:
     def __init__(self, viewer: ViewerModel, layers: Sequence[Image]) -> None:
         self._viewer, self.layer = viewer, layers[0]
         self.picture = read_layers(layers)[0]
-        self._frame = Frame(self.layer, self.picture.axes)
+        self._frame = LayerFrame(self.layer, self.picture.axes)
         self.stacked = "".join(axis for axis in self.picture.axes if axis in "TZ")
         self.axes = "".join(axis for axis in self.picture.axes if axis not in "TZ")
 

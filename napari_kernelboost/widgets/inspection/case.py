@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from napari_kernelboost.inspection.evidence import Evidence
 from napari_kernelboost.inspection.inspector import Inspector
 from napari_kernelboost.inspection.thumbnails import Card
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     inspector: Inspector
     evidence: Evidence
-    frame: Frame
+    frame: LayerFrame
     cards: dict[int, Card] = field(default_factory=dict)  # the latest drawn, by rank
 
     def layer_name(self, what: str) -> str:

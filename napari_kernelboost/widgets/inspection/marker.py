@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_kernelboost.regions import centre_of
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.overlays import Overlay, keeping_selection, place
 from napari_kernelboost.widgets.viewport import visible_region
@@ -118,13 +118,13 @@ class Marker(QObject):
             self.move_to(event.position)
 
 
-def _same(frame: Frame, other: Frame) -> bool:
+def _same(frame: LayerFrame, other: LayerFrame) -> bool:
     return bool(
         frame.layer == other.layer and (frame.axes, frame.shape) == (other.axes, other.shape)
     )
 
 
-def _radius(frame: Frame) -> float:
+def _radius(frame: LayerFrame) -> float:
     return max(_SMALLEST_RADIUS, _SHARE_OF_IMAGE * min(max(map(frame.length, "YX")), 2048))
 
 

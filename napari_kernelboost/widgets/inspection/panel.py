@@ -15,7 +15,7 @@ from napari_kernelboost.inspection import figures, thumbnails
 from napari_kernelboost.inspection.catalogue import Filter
 from napari_kernelboost.inspection.inspector import Inspector
 from napari_kernelboost.widgets.controls import SPACING, row, show_text, text_label
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.inspection.case import Case
 from napari_kernelboost.widgets.inspection.figure_view import FigureView
 from napari_kernelboost.widgets.inspection.gallery import GalleryPage
@@ -108,7 +108,7 @@ class InspectionPanel(QWidget):
         if model is None or layer is None or axes is None:
             self._clear(NO_MODEL)
             return
-        frame = Frame(layer, axes)
+        frame = LayerFrame(layer, axes)
         if (
             channel_names is None
             and layer.rgb

@@ -6,7 +6,7 @@ from typing import Any
 from napari.layers import Labels
 
 from napari_kernelboost.regions import Region, whole
-from napari_kernelboost.widgets.frames import Frame, layer_shape, used_shape
+from napari_kernelboost.widgets.frames import LayerFrame, layer_shape, used_shape
 from napari_kernelboost.widgets.layer_reading import plain_data
 from napari_kernelboost.widgets.layers.class_colors import dress, remembered_classes
 from napari_kernelboost.widgets.layers.edit_watcher import EditWatcher
@@ -27,7 +27,7 @@ class Brush:
         # What the layer now shows, to compare with what it should.
         self._labels: Any = None
         self._window: Region | None = None
-        self._frame: Frame | None = None
+        self._frame: LayerFrame | None = None
         self._repaints = self._session.repaints
 
     def attach(self, layer: Labels) -> None:
@@ -154,7 +154,7 @@ def mismatch(layer: Labels, link: Link) -> str:
     )
 
 
-def _lines_up(layer: Labels, frame: Frame) -> bool:
+def _lines_up(layer: Labels, frame: LayerFrame) -> bool:
     """napari pairs the last axes of layers, which goes wrong if one in between is missing."""
     shape = layer_shape(layer)
     pairs = zip(shape[::-1], frame.shape[::-1], frame.axes[::-1], strict=False)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
+from napari_kernelboost.images.region_array import RegionArray
 from napari_kernelboost.regions import Region
 from napari_kernelboost.widgets.frames import layer_shape, used_dimensions
 from napari_kernelboost.widgets.layer_reading import full_resolution
-from napari_kernelboost.workbench.arrays import RegionArray
 from napari_kernelboost.workbench.painted import DENSE_LABEL_PIXELS
 
 _UNDO_STEPS = 100  # as many as napari remembers

@@ -13,7 +13,7 @@ from napari.viewer import ViewerModel
 
 from napari_kernelboost.images.axes import infer_axes
 from napari_kernelboost.regions import Region, Shape, around, centre_of, whole
-from napari_kernelboost.widgets.frames import UNUSED, Frame, used_shape
+from napari_kernelboost.widgets.frames import UNUSED, LayerFrame, used_shape
 from napari_kernelboost.widgets.layer_reading import origin_of, plain_data, read_layers
 from napari_kernelboost.widgets.viewport import shown_slices
 from napari_kernelboost.workbench.masks import fitted_mask
@@ -36,7 +36,7 @@ class Link:
         self.mask_layer: Layer | None = None
         self._mask_sum: int | None = None
         self.axes_are_guessed = False
-        self.frame = Frame(layers[0], image.picture.axes)
+        self.frame = LayerFrame(layers[0], image.picture.axes)
         self.window = self._window_around(None)
         self._connections: list[tuple[Any, Callable[[], None]]] = []
         self._listen()
@@ -133,7 +133,7 @@ class Link:
             event.connect(handler)
 
     def _reframe(self) -> None:
-        self.frame = Frame(self.layers[0], self.image.picture.axes)
+        self.frame = LayerFrame(self.layers[0], self.image.picture.axes)
         self.bench.mailbox.wake()
 
     def _later(self, call: Callable[[], None]) -> None:

@@ -9,7 +9,7 @@ from napari.viewer import ViewerModel
 from numpy.typing import NDArray
 
 from napari_kernelboost.regions import Region
-from napari_kernelboost.widgets.frames import Frame
+from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.heatmap import in_corner, show_heatmap
 from napari_kernelboost.widgets.layers.brush import Brush
 from napari_kernelboost.widgets.layers.class_colors import set_colors
@@ -46,7 +46,7 @@ class ResultLayers:
         self._overlays: dict[int, Overlay] = {}
         self._heatmap = Overlay(viewer)
         # What the layers now show, to compare with what they should.
-        self._source: tuple[Maps, Frame, Region] | None = None
+        self._source: tuple[Maps, LayerFrame, Region] | None = None
         self._due: list[int] = []
         self._updates = 0
         self._locations: NDArray[Any] | None = None
