@@ -10,9 +10,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.filters import HERE, Offset, Tap
-from napari_kernelboost.engine.loops.records import MAX, MIN, NORM, SUM, Floats, Integers
+from napari_kernelboost.engine.loops.records import MAX, MIN, NORM, SUM
 from napari_kernelboost.engine.planes import PlaneBuilder, Planes, line
 from napari_kernelboost.engine.windows import Patch, WindowBuilder, Windows
 
@@ -26,7 +25,7 @@ _TOP_LEVEL, _TOP_LEVEL_IN_DEPTH = 5, 4
 _MOST_SLICES_SKIPPED = 4
 _MOST_RICH_CHANNELS = 6  # more tell classes apart by themselves, and get only the cheap planes
 _SINGLE_TAPS, _ACROSS_CHANNELS = 0.35, 0.3  # chances of such windows
-_FOLLOWING_BRIGHTNESS = ("intensity", "brightest nearby", "darkest nearby")
+FOLLOWING_BRIGHTNESS = ("intensity", "brightest nearby", "darkest nearby")
 
 
 @dataclass(frozen=True)
@@ -177,14 +176,6 @@ def pyramid_planes(pyramid: Pyramid) -> Planes:
             if not is_context and number <= 3:
                 level.add_densities(top)
     return builder.build()
-
-
-@lru_cache(maxsize=8)
-def brightness_features(windows: Windows) -> tuple[Integers, Floats]:
-    """The features that change when the image gets brighter by one, and by how much."""
-    kinds = np.array(windows.planes.kinds)[filters.first_planes(windows.features)]
-    features = np.flatnonzero(np.isin(kinds, _FOLLOWING_BRIGHTNESS))
-    return features, filters.sizes(windows.features)[features].astype(np.float32)
 
 
 @lru_cache(maxsize=8)

@@ -12,8 +12,8 @@ from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.sweep import read_points
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Statistics, measure
 from napari_kernelboost.images.scenes import Scene
+from napari_kernelboost.images.statistics import Statistics, measure
 
 
 class SampleCache:

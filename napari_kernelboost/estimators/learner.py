@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_kernelboost.engine.augmentation import brightness_decides
 from napari_kernelboost.engine.boosting import Boosting, Ensemble, boost
 from napari_kernelboost.engine.forest import prior_scores, probabilities, with_class_zero
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
@@ -54,13 +55,15 @@ class Learner:
         every = shuffled(np.append(chosen, unpainted), self.rng)
         features = self.readings.blocks(every, self.team)
         labels = np.append(self.painted.labels, np.zeros_like(unpainted))  # of each point
-        n_trees = recipe.boosting.n_trees
+        n_trees, enlarges = recipe.boosting.n_trees, False
         passes = [*(max(round(share * n_trees), 1) for share in recipe.teachers), n_trees]
         for number, count in enumerate(passes):
             if number < 2:  # later passes differ only in their guesses
                 points = every if number else shuffled(chosen, self.rng)
                 shown = features.copy() if number else self.readings.blocks(points, self.team)
-                shown = self.plan.augmented(shown, self.stage, self.rng)
+                if not number and recipe.enlarges:
+                    enlarges = brightness_decides(shown, labels[points], self._windows)
+                shown = self.plan.augmented(shown, self.stage, self.rng, enlarges)
                 weights = self._weights(points)
             # A class whose only stroke is held out is all but ruled out.
             prior = prior_scores(labels[points], weights, n_classes, floor=1e-3)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Normalisation, Statistics, without_padding
+from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.scenes import Scene, Spacing, size_factors
+from napari_kernelboost.images.statistics import Statistics
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,6 @@ class Optics:
     def scene(self, frame: Frame, statistics: Statistics, spacing: Spacing | None) -> Scene:
         z, y, x = self.size_factors(spacing)
         factors = z, y / self.structure_scale, x / self.structure_scale
-        statistics = without_padding(frame, statistics, self.reference)
         return Scene(frame, Normalisation.of(statistics, self.reference), factors)
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_kernelboost.engine import augmentation
 from napari_kernelboost.engine.loops.records import Floats, Integers
-from napari_kernelboost.engine.pyramid import brightness_features
 from napari_kernelboost.engine.sweep import Needs
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.estimators.presets import Recipe
@@ -36,15 +36,15 @@ class Plan:
         count = len(self.windows)
         return f"Training stage {stage + 1} of {count}" if count > 1 else "Training"
 
-    def augmented(self, features: Floats, stage: int, rng: np.random.Generator) -> Floats:
-        """Changed in place. Samples are shuffled, so any block is a random choice of them."""
+    def augmented(
+        self, features: Floats, stage: int, rng: np.random.Generator, enlarges: bool = False
+    ) -> Floats:
+        """Changed in place."""
+        windows = self.windows[stage]
+        if enlarges:
+            augmentation.enlarge_objects(features, windows)
         if self.recipe.brightness_jitter:
-            # Against uneven lighting. Half stay as they are, for tasks where brightness is all.
-            rows, changes = brightness_features(self.windows[stage])
-            offsets = rng.standard_normal(features[::2, :1].shape, np.float32)
-            features[::2, rows] += self.recipe.brightness_jitter * changes[:, None] * offsets
+            augmentation.vary_brightness(features, windows, self.recipe.brightness_jitter, rng)
         if self.turned:
-            symmetries = self.windows[stage].symmetries()
-            for block in features:
-                block[:] = block[rng.choice(symmetries)]
+            augmentation.turn(features, windows, rng)
         return features

@@ -17,6 +17,7 @@ class Recipe:
     repair: Boosting | None = None  # run until the strokes come out as painted
     balance: float = 0.0  # from 0 to 1: how far the painted classes are made to weigh the same
     brightness_jitter: float = 0.0  # in standard deviations of the image
+    enlarges: bool = False  # also learn the insides of far larger objects, where that is safe
     redraws: tuple[float, ...] | None = None  # full labels: after these shares of the trees
     context_folds: bool = False  # full labels: a later stage learns from held-out context
     carry: float = 0.0  # the earlier stage's share in an Auto-Context stage's score
@@ -67,6 +68,7 @@ _FAST = Recipe(
     repair=_REPAIR,
     balance=1.0,
     brightness_jitter=0.45,
+    enlarges=True,
     carry=0.5,
 )
 _THOROUGH_STROKES = replace(

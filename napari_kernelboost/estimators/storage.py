@@ -16,8 +16,8 @@ from napari_kernelboost.estimators.objects import ObjectSettings
 from napari_kernelboost.estimators.scoring import count_context_channels
 from napari_kernelboost.estimators.settings import Settings
 from napari_kernelboost.images.axes import check_axes
-from napari_kernelboost.images.normalisation import Statistics
 from napari_kernelboost.images.scenes import check_spacing
+from napari_kernelboost.images.statistics import Statistics
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -86,8 +86,12 @@ def _texts(fields: Header) -> tuple[dict[int, str], dict[int, str]]:
 def checked_statistics(
     arrays: Mapping[str, NDArray[Any]], name: str, n_channels: int
 ) -> Statistics:
-    stored = Statistics(*checked(arrays, name, np.float64, len(Statistics._fields), n_channels))
+    rows = checked(arrays, name, np.float64, None, n_channels)
+    missing = len(Statistics._fields) - len(rows)
+    require(missing in (0, 1), f"{name} has the wrong shape")  # the shading may be left out
+    stored = Statistics(*np.pad(rows, [(0, missing), (0, 0)]))
     require((stored.spread >= 0) & (stored.clarity >= 0), "its statistics are negative")
+    require((stored.shading >= 0) & (stored.shading <= 1), "its shading is out of range")
     return stored
 
 

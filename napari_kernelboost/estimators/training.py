@@ -20,9 +20,9 @@ from napari_kernelboost.estimators.plan import Plan
 from napari_kernelboost.estimators.settings import Settings
 from napari_kernelboost.estimators.sites import Sites
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Statistics, clearest
 from napari_kernelboost.images.runs import find_runs
 from napari_kernelboost.images.scenes import Scene, count_channels
+from napari_kernelboost.images.statistics import Statistics, clearest
 from napari_kernelboost.progress import Monitor, Question
 
 _FULL_COVERAGE = 0.25  # of the painted slices; from here on, labels show the true mix of classes

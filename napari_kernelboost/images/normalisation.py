@@ -1,163 +1,38 @@
 """One rule that brings every image to the brightness and contrast of those that were painted.
 
 Each channel is standardised, so that a brighter or darker copy gives the same result. That goes
-wrong where the content differs and not the light: it stretches the noise of an empty field into
-objects, and dims the objects of one that is crowded or holds bright debris. Those are scaled like
-the painted images instead.
+wrong where the content differs and not the light. So a crowded or sparse field is matched
+to the painted images by its extremes, and an empty or dirty one by its background and noise.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_kernelboost.images.frames import Frame, sample_boxes
+from napari_kernelboost.images.statistics import Doubles, Statistics, is_known
 
-_SAMPLED_PIXELS = 30_000
-_CLIPPED_SHARE = 0.001  # at each end, so that hot pixels count for nothing
-_HOT_PIXELS = 3  # so few samples on a blank background are no objects
-_CLEAREST = 30.0  # more structure than this for its noise makes an image no less empty
-_FULL, _EMPTY = 0.4, 0.2  # clarity, relative to the painted images'
-_CROWDED = (0.6, 0.9)  # how much further the mean has moved than the extremes, in spreads
-_RELIT = (0.5, 0.8)  # how far the extremes have moved
+# Each pair is where something starts to apply, and where it applies in full.
 _DEBRIS = (1.3, 1.6)  # the spread, over what the gain accounts for
+_OTHER_MIX = (0.09, 0.14)  # how far the mean has moved between the extremes, as a share of them
+_OTHER_SPREAD = (0.4, 0.6)  # the log of the spread, over what extremes and noise account for
+_EMPTY = (0.4, 0.2)  # detail, relative to the painted images'
+_OTHER_EXPOSURE = (0.15, 0.3)  # the log of an empty field's gain
 _LARGEST_VALUE = 1e4  # in standard deviations; keeps every sum finite
 
 
-class Statistics(NamedTuple):
-    """One value a channel."""
-
-    centre: NDArray[np.float64]
-    spread: NDArray[np.float64]  # 0 for a constant channel
-    clarity: NDArray[np.float64]  # the spread of the structure over that of the noise
-    low: NDArray[np.float64]
-    median: NDArray[np.float64]  # mostly the background
-    high: NDArray[np.float64]
-
-    @property
-    def noise(self) -> NDArray[np.float64]:
-        noise: NDArray[np.float64] = self.spread / np.hypot(self.clarity, 1)
-        return noise
-
-
-def measure(frame: Frame, skip_zeros: bool = False) -> Statistics:
-    boxes = sample_boxes(frame.shape)
-    area = sum((y.stop - y.start) * (x.stop - x.start) for _, y, x in boxes)
-    step = int(np.sqrt(area / _SAMPLED_PIXELS)) | 1  # odd, to miss the period of JPEG and Bayer
-    pairs = []
-    for box in boxes:
-        block = frame.read(box)[:, 0, ::step]
-        ends = (block[..., :-1], block[..., 1:]) if block.shape[-1] > 1 else (block, block)
-        pairs.append([end[..., ::step].reshape(len(block), -1) for end in ends])
-    pixels, neighbours = np.concatenate(pairs, axis=2)
-    if skip_zeros:
-        kept = pixels.any(0) & neighbours.any(0)
-        pixels, neighbours = pixels[:, kept], neighbours[:, kept]
-    return Statistics(*np.array(list(map(_measure_channel, pixels, neighbours))).T)
-
-
-def without_padding(frame: Frame, own: Statistics, reference: Statistics) -> Statistics:
-    """Leave out the zeros around a mosaic or a turned image, if the painted images have none."""
-    if own.low.any() or not np.all(reference.low > 0):
-        return own
-    inside = measure(frame, skip_zeros=True)
-    # Where values run right down to zero, it is a clipped background and no padding.
-    return inside if np.all((inside.low > inside.noise) & (inside.spread > 0)) else own
-
-
-def _is_known(pixels: NDArray[Any]) -> NDArray[np.bool_]:
-    """Many programs write the largest float for infinity, or where they have no data."""
-    if pixels.dtype.kind != "f":
-        return np.ones(pixels.shape, bool)
-    known: NDArray[np.bool_] = np.abs(pixels) < np.finfo(pixels.dtype).max
-    return known
-
-
-def _measure_channel(pixels: NDArray[Any], neighbours: NDArray[Any]) -> tuple[float, ...]:
-    known = _is_known(pixels) & _is_known(neighbours)
-    pixels, neighbours = pixels[known].astype(np.float64), neighbours[known].astype(np.float64)
-    if not pixels.size:
-        return (0.0,) * len(Statistics._fields)
-    ordered, cut = np.sort(pixels), int(np.ceil(_CLIPPED_SHARE * (pixels.size - 1)))
-    low, high = ordered[cut], ordered[-1 - cut]
-    if low >= high:  # a blank background, with perhaps a few small objects
-        cut = min(_HOT_PIXELS, pixels.size // 100)
-        low, high = ordered[cut], ordered[-1 - cut]
-    if low == high:
-        return low, 0.0, 0.0, low, low, low
-    pixels, neighbours = (np.clip([pixels, neighbours], low, high) - low) / (high - low)
-    spread = pixels.std()
-    noise = np.abs(pixels - neighbours).mean() * np.sqrt(np.pi) / 2  # as if it were Gaussian
-    clarity = np.sqrt(max(spread**2 - noise**2, 0)) / max(noise, spread / _CLEAREST)
-    centre, median = low + pixels.mean() * (high - low), ordered[len(ordered) // 2]
-    return centre, spread * (high - low), clarity, low, median, high
-
-
-def clearest(measured: Sequence[Statistics]) -> Statistics:
-    """The reference that a model keeps: for each channel, its clearest painted image."""
-    table = np.array(measured)
-    best = table[:, 2].argmax(0)
-    return Statistics(*table[best, :, np.arange(len(best))].T)
-
-
-def _gains(own: Statistics, reference: Statistics) -> NDArray[np.float64]:
-    """The lesser and the greater of the gains that background and noise suggest."""
-    ratios = np.array([own.median / reference.median, own.noise / reference.noise])
-    ratios[~np.isfinite(ratios) | (ratios <= 0)] = 1
-    return np.sort(ratios, axis=0)
-
-
-def _exposed_like(own: Statistics, reference: Statistics) -> Statistics:
-    """The reference times the gain that background and noise agree on. Content moves either."""
-    gain = np.clip(1, *_gains(own, reference))
-    return Statistics(*(gain * np.array(reference)))._replace(clarity=reference.clarity)
-
-
-def _emptiness(own: Statistics, painted: Statistics) -> Any:
-    """From 0 to 1. A reference that is mostly noise itself says nothing about what is empty."""
-    doubtful = (own.spread < painted.spread) & ((painted.clarity > 1) | (own.spread == 0))
-    clarity = own.clarity / np.maximum(painted.clarity, 1e-9)
-    return np.interp(clarity, (_EMPTY, _FULL), (1, 0)) * doubtful
-
-
-def _crowding(own: Statistics, painted: Statistics) -> Any:
-    """From 0 to 1. Light moves the extremes with the mean; another mix of classes does not."""
-    moved = Statistics(*np.abs(np.subtract(own, painted)) / painted.spread)
-    extremes = np.maximum(moved.low, moved.high)
-    crowded = np.interp(moved.centre - extremes, _CROWDED, (0, 1))
-    return crowded * np.interp(extremes, _RELIT, (1, 0))
-
-
-def _without_debris(own: Statistics, reference: Statistics) -> Statistics:
-    """A bright fibre or speck of dirt widens the spread by more than any gain accounts for."""
-    gain = _gains(own, reference)[1]
-    excess = np.nan_to_num(own.spread / (gain * reference.spread), nan=0, posinf=0)
-    share = np.interp(excess, _DEBRIS, (0, 1)) * (reference.clarity > 1)
-    centre = own.median + gain * (reference.centre - reference.median)
-    return own._replace(
-        centre=np.where(share, own.centre + share * (centre - own.centre), own.centre),
-        spread=np.where(
-            share, own.spread + share * (gain * reference.spread - own.spread), own.spread
-        ),
-    )
-
-
 class Normalisation(NamedTuple):
-    centre: NDArray[np.float64]
-    spread: NDArray[np.float64]
+    centre: Doubles
+    spread: Doubles
 
     @classmethod
-    def of(cls, own: Statistics, reference: Statistics) -> "Normalisation":
+    def of(cls, own: Statistics, painted: Statistics) -> "Normalisation":
+        found = np.array([own.centre, own.spread])
         with np.errstate(all="ignore"):  # a constant channel divides by 0
-            painted = _exposed_like(own, reference)
-            share = np.fmax(_emptiness(own, painted), _crowding(own, painted))
-            own = _without_debris(own, reference)
-            # A level that the painted images never reach is a background with another offset.
-            is_foreign = (own.median < painted.low) | (own.median > painted.high)
-            level = painted.centre + np.where(is_foreign, own.median - painted.median, 0)
-            centre = np.where(share, (1 - share) * own.centre + share * level, own.centre)
-            spread = np.where(share, (1 - share) * own.spread + share * painted.spread, own.spread)
+            for rule in (_as_another_mix, _as_dirty, _as_empty):
+                share, wanted = rule(own, painted)
+                found = np.where(share, (1 - share) * found + share * wanted, found)
+        centre, spread = found
         return cls(centre, np.where(spread > 0, spread, np.maximum(np.abs(centre), 1)))
 
     def apply(self, block: NDArray[Any]) -> NDArray[np.float32]:
@@ -170,6 +45,65 @@ class Normalisation(NamedTuple):
                 values = np.subtract(pixels, centre, dtype=exact, out=spare)
                 np.multiply(values, exact(1 / spread), out=target, casting="same_kind")
             if block.dtype.kind == "f":
-                target[~_is_known(pixels)] = 0
+                target[~is_known(pixels)] = 0
             np.clip(target, -_LARGEST_VALUE, _LARGEST_VALUE, out=target)
         return out
+
+
+# Each rule says how far it applies, from 0 to 1, and gives a centre and a spread.
+
+
+def _as_dirty(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
+    """A bright fibre or speck of dirt widens the spread by more than any gain accounts for."""
+    gain = np.maximum(_ratio(own.median, painted.median), _ratio(own.noise, painted.noise))
+    share = _share(own.spread / (gain * painted.spread), _DEBRIS) * (painted.clarity > 1)
+    return share, _relit(painted, gain, own.median - gain * painted.median)
+
+
+def _as_another_mix(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
+    """Light moves all statistics alike. Crowding moves mean and spread, which are then outvoted."""
+    spread, span = _ratio(own.spread, painted.spread), painted.high - painted.low
+    gain = _middle(spread, _ratio(own.high - own.low, span), _ratio(own.noise, painted.noise))
+    offsets = Statistics(*(np.array(own) - gain * np.array(painted)))
+    offset = _middle(offsets.centre, offsets.low, offsets.high)
+    share = np.maximum(
+        _share(abs(offsets.centre - offset) / (gain * span), _OTHER_MIX),
+        _share(abs(np.log(spread / gain)), _OTHER_SPREAD),
+    )
+    return share * (painted.clarity > 1), _relit(painted, gain, offset)
+
+
+def _as_empty(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
+    """Standardising would stretch its noise, or its shading, into objects."""
+    level, noise = _ratio(own.median, painted.median), _ratio(own.noise, painted.noise)
+    gain = _middle(level, noise, np.ones_like(level))
+    relit = _share(abs(np.log(gain)), _OTHER_EXPOSURE)
+    gain **= relit
+    is_faint = own.noise * np.hypot(own.detail, 1) < gain * painted.spread
+    # A reference that is mostly noise itself says nothing about what is empty.
+    can_tell = (painted.detail > 1) | (own.spread == 0)
+    share = _share(own.detail / np.maximum(painted.detail, 1e-9), _EMPTY) * is_faint * can_tell
+    # A level that the painted images never reach is a background with another offset.
+    is_foreign = (own.median < gain * painted.low) | (own.median > gain * painted.high)
+    offset = np.maximum(is_foreign, relit) * (own.median - gain * painted.median)
+    return share, _relit(painted, gain, offset)
+
+
+def _relit(painted: Statistics, gain: Doubles, offset: Doubles) -> Doubles:
+    return np.array([gain * painted.centre + offset, gain * painted.spread])
+
+
+def _share(value: Doubles, ends: tuple[float, float]) -> Doubles:
+    """From 0 at the first end to 1 at the second, so that like images never get unlike results."""
+    share: Doubles = np.nan_to_num((value - ends[0]) / (ends[1] - ends[0])).clip(0, 1)
+    return share
+
+
+def _ratio(own: Doubles, painted: Doubles) -> Doubles:
+    ratio = own / painted
+    return np.where(np.isfinite(ratio) & (ratio > 0), ratio, 1)
+
+
+def _middle(*votes: Doubles) -> Doubles:
+    middle: Doubles = np.sort(votes, axis=0)[len(votes) // 2]
+    return middle

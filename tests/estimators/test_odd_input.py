@@ -68,7 +68,7 @@ def test_patches_of_nan_and_infinity_spoil_only_themselves(painted_blobs):
     image, strokes, truth = painted_blobs()
     image = image.astype(np.float32)
     image[:12, :12], image[20:28, 40:48], image[-6:, -6:] = np.nan, np.inf, -np.inf
-    chances = fitted(image, strokes).predict_proba(image)
+    chances = KernelBoost().fit(image, strokes).predict_proba(image)
     assert np.isfinite(chances).all()
     assert np.mean((1 + chances.argmax(0) == truth)[np.isfinite(image)]) > 0.95
 
@@ -100,7 +100,8 @@ def test_an_empty_field_holds_no_objects(model, level, noise):
 
 
 @pytest.mark.parametrize(
-    ("covered", "gain"), [(0.01, 0.25), (0.01, 1), (0.01, 3), (0.1, 1), (0.8, 1)]
+    ("covered", "gain"),
+    [(0.01, 0.25), (0.01, 1), (0.01, 3), (0.1, 1), (0.7, 1), (0.8, 3), (0.9, 1)],
 )
 def test_sparse_and_crowded_fields_are_segmented(model, covered, gain):
     rng = np.random.default_rng(1)
@@ -109,6 +110,21 @@ def test_sparse_and_crowded_fields_are_segmented(model, covered, gain):
     found = model.predict(gain * rng.normal(80 + 80 * inside, 15)) == 2
     assert np.mean(found == inside) > 0.93
     assert found[inside].mean() > 0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"context_stages": 1}], ids=str)
+def test_an_object_far_larger_than_the_painted_ones_is_not_hollow(painted_blobs, options):
+    model = KernelBoost(**options).fit(*painted_blobs((120, 120))[:2])
+    inside = np.hypot(*np.ogrid[-150:150, -100:200]) < 80
+    found = model.predict(np.random.default_rng(1).normal(80 + 80 * inside, 15)) == 2
+    assert found[inside].mean() > 0.98 and found[~inside].mean() < 0.01
+
+
+@pytest.mark.parametrize("light", [lambda y, x: 0.25 * x, lambda y, x: -0.2 * (x**2 + y**2)])
+def test_an_unevenly_lit_empty_field_holds_no_objects(model, light):
+    shading = 1 + light(*np.ogrid[-1:1:200j, -1:1:200j])
+    empty = shading * np.random.default_rng(0).normal(80, 15, (200, 200))
+    assert np.mean(model.predict(empty) == 2) < 0.005
 
 
 def test_a_hot_pixel_changes_nothing_far_from_it(model, blobs):

@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import ndimage
 
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import (
-    Normalisation,
-    clearest,
-    measure,
-    without_padding,
-)
+from napari_kernelboost.images.normalisation import Normalisation
+from napari_kernelboost.images.statistics import clearest, measure
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -103,21 +100,37 @@ def test_each_channel_takes_its_clearest_image_as_the_reference(image):
     assert_allclose(clearest(measured).centre, [image.mean(), 2 * image.mean()], rtol=0.01)
 
 
-def test_zero_padding_is_left_out_but_a_clipped_background_is_not(image):
+@pytest.mark.parametrize("pad", [lambda i: np.pad(i, 30), lambda i: ndimage.rotate(i, 30, order=0)])
+def test_zero_padding_is_left_out_of_new_and_of_painted_images(image, pad):
     image = image + 200
-    reference = measure(Frame(image, "YX"))
-    padded, clipped = Frame(np.pad(image, 40), "YX"), Frame((image - 300).clip(0), "YX")
-    inside = without_padding(padded, measure(padded), reference)
-    assert_allclose([inside.centre, inside.spread], [reference.centre, reference.spread], rtol=0.01)
-    own = measure(clipped)
-    assert own.low == 0
-    assert without_padding(clipped, own, reference) is own
+    assert_allclose(
+        measure(Frame(pad(image), "YX"))[:2], measure(Frame(image, "YX"))[:2], rtol=0.02
+    )
+    assert_allclose(normalised(image, pad(image)), normalised(image, image), atol=0.05)
 
 
-def test_a_field_that_is_nearly_all_objects_is_scaled_like_the_painted_one(image):
+def test_a_background_of_zeros_is_no_padding(blobs):
+    image, truth = blobs()
+    for zeroed in (image.clip(100) - 100, image * (truth == 2)):
+        assert measure(Frame(zeroed, "YX")).low == 0
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (3, 0), (0.2, 500)])
+@pytest.mark.parametrize("covered", [0.03, 0.7, 0.9])
+def test_a_sparse_or_crowded_field_is_scaled_like_the_painted_one(image, covered, gain, offset):
     rng = np.random.default_rng(1)
-    crowded = rng.normal(80 + 80 * (np.arange(120) >= 12), 15, (120, 120))
-    assert_allclose(normalised(crowded, image), (crowded - image.mean()) / image.std(), atol=0.02)
+    pattern = ndimage.gaussian_filter(rng.normal(size=(120, 120)), 3)
+    field = rng.normal(80 + 80 * (pattern > np.quantile(pattern, 1 - covered)), 15)
+    found = normalised(gain * field + offset, image)
+    assert abs(found - (field - image.mean()) / image.std()).mean() < 0.45  # as training varies it
+
+
+def test_shading_is_told_from_structure(image):
+    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in image.shape), indexing="ij")
+    noise = np.random.default_rng(0).normal(80, 15, image.shape)
+    for light in (40 * x, 40 * (x + y), -40 * (x**2 + y**2)):
+        assert measure(Frame(noise + light, "YX")).shading > 0.95
+    assert measure(Frame(image, "YX")).shading < 0.2
 
 
 @pytest.mark.parametrize("gain", [1, 5])

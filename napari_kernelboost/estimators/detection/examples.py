@@ -18,8 +18,9 @@ from napari_kernelboost.estimators.detection.cells import CELL, MARGIN, Window
 from napari_kernelboost.estimators.detection.sliding import read_mirrored
 from napari_kernelboost.images.axes import axis_size, check_axes
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Normalisation, Statistics, clearest, measure
+from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.scenes import Scene, as_image
+from napari_kernelboost.images.statistics import Statistics, clearest, measure
 
 MOST_CHANNELS = 8
 SCALE_STEP = 2 ** (1 / 6)

@@ -15,8 +15,8 @@ from napari_kernelboost.estimators.detection.cells import CELL, Window, cell_pla
 from napari_kernelboost.estimators.detection.examples import Examples, middle, scene_of
 from napari_kernelboost.estimators.detection.sliding import Tile, tiles_of
 from napari_kernelboost.images.frames import Frame
-from napari_kernelboost.images.normalisation import Statistics
 from napari_kernelboost.images.resampling import resample
+from napari_kernelboost.images.statistics import Statistics
 from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import whole
 
