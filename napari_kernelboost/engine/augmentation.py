@@ -14,8 +14,8 @@ from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.pyramid import FOLLOWING_BRIGHTNESS
 from napari_kernelboost.engine.windows import Windows
 
-_OWN_LEVEL = 1  # up to here, planes show a pixel itself; above, its surroundings
-_ENLARGED_BLOCKS = np.s_[1::12]
+OWN_LEVEL = 1  # up to here, planes show a pixel itself; above, its surroundings
+_ENLARGED_BLOCKS = np.s_[1::6]
 _BRIGHTNESS_DECIDES = 0.85  # the share of each class that is nearest to its own mean
 
 
@@ -33,9 +33,9 @@ def _features(windows: Windows) -> _Features:
     channels = windows.planes.channels[planes]
     brightness = np.isin(kinds, FOLLOWING_BRIGHTNESS) * filters.sizes(windows.features)
     # A large object has the same density of detail as a small one.
-    is_around = (levels > _OWN_LEVEL) & ~np.char.startswith(kinds, "density")
+    is_around = (levels > OWN_LEVEL) & ~np.char.startswith(kinds, "density")
     offsets = windows.features.offsets[windows.features.starts[:-1]]
-    own = np.flatnonzero((kinds == "intensity") & (levels == _OWN_LEVEL) & ~offsets.any(1))
+    own = np.flatnonzero((kinds == "intensity") & (levels == OWN_LEVEL) & ~offsets.any(1))
     return _Features(brightness.astype(np.float32), np.flatnonzero(is_around), own, channels)
 
 

@@ -17,6 +17,7 @@ from napari_kernelboost.engine.loops.kernels import bin_responses
 from napari_kernelboost.engine.loops.lanes import LANES, N_BINS
 from napari_kernelboost.engine.loops.losses import differentiate
 from napari_kernelboost.engine.loops.records import Floats, Integers, Kernels, Targets, Trees
+from napari_kernelboost.engine.memory import aligned
 from napari_kernelboost.engine.samples import Samples, from_lanes
 from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
@@ -42,6 +43,7 @@ class Boosting:
     n_candidates: int = 100  # kernels fitted a round
     per_split: bool = False  # fit them for every node of an ordinary tree, on its own samples
     n_tried: int | None = None  # kernels tried for a level of a tree; None for all
+    new_credit: float = 1.0  # the share of a kernel's gain that counts until a tree uses it
     n_thresholds: int = N_BINS  # a power of two
     fit_samples: int = 10_000  # at most, of the first part
     split_samples: int = 50_000  # at most, of the second
@@ -86,8 +88,8 @@ class Ensemble:
 
         def score(start: int) -> None:
             part = slice(start, start + _SCORED_TOGETHER)
-            blocks, codes = np.arange(len(scores[part])), np.empty(n_trees * LANES, np.uint8)
-            bins = np.empty((len(blocks), len(every), LANES), np.uint8)
+            blocks, codes = np.arange(len(scores[part])), aligned((n_trees * LANES,), np.uint8)
+            bins = aligned((len(blocks), len(every), LANES), np.uint8)
             bin_responses(
                 features[part], gains, blocks, windows.stencils, self.kernels, every, bins
             )
@@ -144,6 +146,7 @@ class _Booster:
             np.empty(n_leaves, np.float32),
             np.empty((self.n_classes, n_leaves, 2)),
             np.empty(settings.trees_per_round * LANES, np.uint8),
+            np.ones(n_slots, np.float32),
         )
 
     def run(self, n_trees: int, monitor: Monitor) -> Ensemble:
@@ -171,6 +174,7 @@ class _Booster:
             fresh = free[: self.settings.n_candidates]
             self.pool.fit(fresh, fit, self.fit_slopes, self.team)
             self.pool.bin(fresh, split, self.team)
+            self.work.credits[fresh] = self.settings.new_credit
             offered, first_level = np.concatenate([self.kept, fresh]), 0
         plan, bins, trees = self._plan(n_trees, split, offered), self.pool.bins, grown.trees
         loops.grow_trees(bins, self.targets, split, plan, first_level, self.rule, grown, self.work)

@@ -8,6 +8,7 @@ import numpy as np
 from napari_kernelboost.engine.loops import kernels as loops
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Bytes, Floats, Integers, Kernels
+from napari_kernelboost.engine.memory import aligned
 from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
 
@@ -61,7 +62,7 @@ class Candidates:
         gains = np.exp(
             np.float32(rule.jitter) * rng.standard_normal(len(features) * LANES, np.float32)
         )
-        bins = np.empty((len(features), n_slots, LANES), np.uint8)
+        bins = aligned((len(features), n_slots, LANES), np.uint8)
         return cls(kernels, bins, features, gains, windows, rule, rng)
 
     def fit(self, slots: Integers, blocks: Integers, slopes: Floats, team: Team) -> None:
@@ -104,7 +105,7 @@ class Candidates:
             np.empty(side, np.int64),
             np.empty(side, np.float32),
             np.empty(n_samples, np.float32),
-            np.zeros(side * LANES, np.float32),
+            aligned((side * LANES,), np.float32, zeroed=True),
             np.empty((side, side), np.float32),
             np.empty((largest, largest + 1)),
             np.empty(n_samples, np.float32),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.engine.loops.lanes import TABLE_PART
 from napari_kernelboost.engine.loops.records import Bytes, Doubles, Floats, Integers, Trees
+from napari_kernelboost.engine.memory import aligned
 
 MAX_TESTS = 8  # their outcomes make one byte
 PER_TREE = ("kernels", "thresholds", "leaves", "scales", "shares", "losses")
@@ -65,7 +66,9 @@ class Forest:
         return replace(self, scales=self.scales * np.float32(factor))
 
     def compiled(self) -> Trees:
-        tables = np.ascontiguousarray(self.leaves[..., leaf_of_code(self.depth, self.oblivious)])
+        leaves = leaf_of_code(self.depth, self.oblivious)
+        tables = aligned((*self.leaves.shape[:2], len(leaves)), np.int8)
+        tables[:] = self.leaves[..., leaves]
         return Trees(self.kernels, self.thresholds, tables, self.scales)
 
     def expected(self, level: int) -> Floats:

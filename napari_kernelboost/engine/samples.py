@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine.loops.kernels import to_blocks
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import Bytes, Doubles, Floats, Integers
+from napari_kernelboost.engine.memory import aligned
 from napari_kernelboost.engine.threads import Team
 
 _FEWEST = 16 * LANES  # fewer points are repeated, so that both parts of a split see them all
@@ -22,7 +23,7 @@ def shuffled(points: Integers, rng: np.random.Generator) -> Integers:
 
 def in_blocks(parts: Sequence[Floats], order: Integers, team: Team) -> Floats:
     """(blocks, features, 64) from (points, features) arrays, whose rows `order` counts through."""
-    features = np.empty((len(order) // LANES, parts[0].shape[1], LANES), np.float32)
+    features = aligned((len(order) // LANES, parts[0].shape[1], LANES), np.float32)
     starts = np.cumsum([0] + [len(part) for part in parts])
 
     def fill(samples: Integers) -> None:

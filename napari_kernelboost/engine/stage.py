@@ -19,6 +19,7 @@ from napari_kernelboost.engine.loops.records import (
     Trees,
 )
 from napari_kernelboost.engine.loops.sweep import score_rows
+from napari_kernelboost.engine.memory import aligned
 from napari_kernelboost.engine.planes import Planes, with_kernels
 from napari_kernelboost.engine.sweep import Needs, Sweep, Volume
 from napari_kernelboost.engine.windows import Windows
@@ -81,7 +82,8 @@ class Stage:
         chosen = np.arange(count)
         chosen[coarse] = count + np.arange(len(coarse))
         kernels = filters.take(filters.concatenate([self.kernels, stand_ins]), chosen)
-        return _Program(Needs.of(extended, kernels), kernels, shifts, self.forest.compiled())
+        trees = self.forest.take(np.argsort(self.forest.scales, kind="stable")).compiled()
+        return _Program(Needs.of(extended, kernels), kernels, shifts, trees)
 
     def score_tile(self, volume: Volume, box: Box, monitor: Monitor) -> Floats:
         """The baseline plus the trees, (outputs, *box). No value depends on the box."""
@@ -98,13 +100,13 @@ class Stage:
         program, count = self._program, len(self.biases)
         sweep = Sweep.over(volume, box, program.needs)
         depth, height, width = shape_of(sweep.tile)
-        scores = np.empty((len(self.baseline), depth, height, width), np.float32)
-        bins = np.empty(count * LANES, np.uint8)
+        scores = aligned((len(self.baseline), depth, height, width), np.float32)
+        bins = aligned((count * LANES,), np.uint8)
         scratch = (
             np.empty(len(program.kernels.planes), np.int64),
-            np.empty(count, np.int64),
+            np.empty(len(program.kernels.planes), np.int64),
             bins,
-            np.empty(len(self.forest.scales) * LANES, np.uint8),
+            aligned((len(self.forest.scales) * LANES,), np.uint8),
         )
         step = max(int(_TAPS_BETWEEN_CHECKS / (len(self.kernels.planes) * depth * width)), 1)
         graph, done = program.needs.graph, sweep.first_row

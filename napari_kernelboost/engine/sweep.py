@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from napari_kernelboost.engine.filters import first_planes
 from napari_kernelboost.engine.loops import sweep as loops
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import (
@@ -16,9 +17,8 @@ from napari_kernelboost.engine.loops.records import (
     Rings,
     Source,
 )
+from napari_kernelboost.engine.memory import CACHE_LINE, aligned
 from napari_kernelboost.regions import Box, grown, shape_of
-
-_CACHE_LINE = 16  # floats
 
 
 class Volume(Protocol):
@@ -40,7 +40,6 @@ class Needs:
     margins: Integers
     row_counts: Integers
     halo: Integers  # (z, y, x) pixels of input
-    n_taps: int
 
     @classmethod
     def of(cls, graph: Graph, readers: Filters) -> "Needs":
@@ -56,13 +55,12 @@ class Needs:
         rows = np.maximum(margins[:, 1] - trails >> graph.shifts[:, 0], 0) + 1
         row_counts = np.where(margins[:, 0] < 0, 0, 1 << np.ceil(np.log2(rows)).astype(np.int64))
         halo = margins[graph.operations == INPUT].max(0, initial=0)
-        n_taps = max(len(graph.taps.planes), len(readers.planes))
-        return cls(graph, margins, row_counts, halo, n_taps)
+        return cls(graph, margins, row_counts, halo)
 
     def ring_sizes(self, depth: int, width: int) -> tuple[Integers, Integers]:
         """Each plane's floats a row, and in all."""
         samples = width + 2 * self.margins[:, 2] >> self.graph.shifts[:, 1]
-        pitches = -(-samples // LANES) * LANES + _CACHE_LINE  # odd lines, to spread over the cache
+        pitches = -(-samples // LANES) * LANES + CACHE_LINE // 4  # odd lines spread over the cache
         return pitches, pitches * self.row_counts * np.maximum(depth + 2 * self.margins[:, 0], 0)
 
 
@@ -95,9 +93,11 @@ class Sweep:
         )
         pitches, sizes = needs.ring_sizes(depth, width)
         # Lanes past a row's end are computed and ignored; the last of them need room to read.
-        memory = np.zeros(sizes.sum() + 4 * LANES, np.float32)
-        aligned = -memory.ctypes.data // memory.itemsize % _CACHE_LINE
-        starts, addresses = np.cumsum(sizes) - sizes + aligned, np.empty(needs.n_taps, np.int64)
+        memory = aligned((sizes.sum() + 4 * LANES,), np.float32, zeroed=True)
+        starts, addresses = (
+            np.cumsum(sizes) - sizes,
+            np.empty(len(needs.graph.taps.planes), np.int64),
+        )
         row_counts, margins = needs.row_counts, needs.margins
         rings = Rings(memory, starts, pitches, row_counts, margins, depth, width, addresses)
         source = Source(volume.read(read), slices, rows, columns, needs.halo)
@@ -118,5 +118,8 @@ def read_points(volume: Volume, graph: Graph, filters: Filters, points: Integers
     order = np.lexsort((points[:, 2], points[:, 0], points[:, 1]))
     out = np.empty((len(points), len(filters.starts) - 1), np.float32)
     local = np.ascontiguousarray(points[order] - sweep.corner, np.int64)
-    loops.read_points(graph, sweep.rings, sweep.source, sweep.first_row, filters, local, order, out)
+    upper, lower = np.empty((2, len(filters.planes)), np.int64)
+    scratch = upper, lower, graph.shifts[first_planes(filters), 0]
+    rings, source = sweep.rings, sweep.source
+    loops.read_points(graph, rings, source, sweep.first_row, filters, local, order, scratch, out)
     return out

@@ -9,6 +9,7 @@ from napari_kernelboost.engine.augmentation import brightness_decides
 from napari_kernelboost.engine.boosting import Boosting, Ensemble, boost
 from napari_kernelboost.engine.forest import prior_scores, probabilities, with_class_zero
 from napari_kernelboost.engine.loops.records import Doubles, Floats, Integers
+from napari_kernelboost.engine.offers import favouring_brightness, without_idle_lines
 from napari_kernelboost.engine.samples import Samples, shuffled
 from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.threads import Team
@@ -27,7 +28,7 @@ _BENEFIT_OF_DOUBT = 1.0  # in log odds, for a class with few strokes, or each pa
 _GUESS_NOISE = 0.2  # in log odds; without it, a slight lean would feed itself
 _GUESS_WEIGHT = 0.5
 _LEAST_TRAVEL, _LONGEST_STEP = 2.0, 0.7  # the learning rate, summed over a run's trees; and each
-_MOST_REPAIRS = 4
+_MOST_REPAIRS, _REPAIRS_SHARE = 4, 0.1  # and their share of the progress
 _MISSES_ALLOWED, _MISSES_ALLOWED_IN_A_STROKE = 0.008, 0.1
 _MISSES_SHARE, _HEAVIEST_MISS = 0.03, 16.0  # of all weight, in a repair; and of one sample
 
@@ -56,13 +57,15 @@ class Learner:
         features = self.readings.blocks(every, self.team)
         labels = np.append(self.painted.labels, np.zeros_like(unpainted))  # of each point
         n_trees, enlarges = recipe.boosting.n_trees, False
+        offered, trials = self._windows, list[Ensemble]()
         passes = [*(max(round(share * n_trees), 1) for share in recipe.teachers), n_trees]
         for number, count in enumerate(passes):
             if number < 2:  # later passes differ only in their guesses
                 points = every if number else shuffled(chosen, self.rng)
                 shown = features.copy() if number else self.readings.blocks(points, self.team)
                 if not number and recipe.enlarges:
-                    enlarges = brightness_decides(shown, labels[points], self._windows)
+                    enlarges = brightness_decides(shown, labels[points], offered)
+                    offered = favouring_brightness(offered) if enlarges else offered
                 shown = self.plan.augmented(shown, self.stage, self.rng, enlarges)
                 weights = self._weights(points)
             # A class whose only stroke is held out is all but ruled out.
@@ -70,8 +73,11 @@ class Learner:
             start = np.repeat(prior[:, None], len(points), axis=1)
             samples = Samples.of(shown, labels[points], n_classes, weights, start)
             settings = self._settings(count)
-            part = monitor.part(count / sum(passes))
-            grown = boost(samples, self._windows, settings, self.rng, self.team, part)
+            part = monitor.part((1 - _REPAIRS_SHARE) * count / sum(passes))
+            if trials and number == len(recipe.teachers):
+                offered = without_idle_lines(offered, trials)
+            grown = boost(samples, offered, settings, self.rng, self.team, part)
+            trials.append(grown)
             if number and 2 * len(grown) < count:  # stopped early: the pass before is better
                 break
             ensemble, scores = grown, self._scores(grown, features)
@@ -81,7 +87,9 @@ class Learner:
                 break
         else:
             start = scores + baseline[:, None]
-            ensemble = self._repaired(ensemble, every, features, start, monitor)
+            repairs = monitor.part(_REPAIRS_SHARE)
+            ensemble = self._repaired(ensemble, offered, every, features, start, repairs)
+            repairs.reach(1)
         carry = recipe.carry if self.stage else 0.0
         stage = Stage.of(replace(ensemble, forest=ensemble.forest.scaled(1 - carry)), self._windows)
         return replace(stage, baseline=baseline * np.float32(1 - carry), carry=carry)
@@ -129,6 +137,7 @@ class Learner:
     def _repaired(
         self,
         ensemble: Ensemble,
+        offered: Windows,
         points: Integers,
         features: Floats,
         scores: Floats,
@@ -143,7 +152,8 @@ class Learner:
         labels[is_painted] = self.painted.labels[points[is_painted]]
         pieces = self.painted.pieces[points[is_painted]]
         allowed, parts = _MISSES_ALLOWED_IN_A_STROKE * np.bincount(pieces) + 1, [ensemble]
-        for _ in range(_MOST_REPAIRS):
+        for number in range(_MOST_REPAIRS):
+            monitor.reach(number / _MOST_REPAIRS)
             missed = (with_class_zero(scores).argmax(0) != labels) & is_painted
             spoilt = np.any(np.bincount(pieces, missed[is_painted]) > allowed)
             if not spoilt and missed.sum() <= _MISSES_ALLOWED * len(pieces):
@@ -153,7 +163,7 @@ class Learner:
                 _MISSES_SHARE * len(points) / missed.sum(), 1, _HEAVIEST_MISS
             )
             samples = Samples.of(features, labels, self.plan.n_classes, weights, scores)
-            grown = boost(samples, self._windows, settings, self.rng, self.team, monitor.part(0))
+            grown = boost(samples, offered, settings, self.rng, self.team, monitor.part(0))
             scores += self._scores(grown, features)
             parts.append(grown)
         return Ensemble.joined(parts)

@@ -15,6 +15,7 @@ N_FOLDS = 3
 _STROKE_SIZE = 400  # pixels; a larger piece counts with the square root of its size
 _FEWEST_OF_A_CLASS = 64  # a class with fewer pixels repeats them
 _LARGE_PIECE = 4000
+_STROKES_SHARE = 0.25  # of the budget
 
 
 class Points(NamedTuple):
@@ -73,6 +74,10 @@ class Painted:
         largest = _STROKE_SIZE if favour_strokes else np.inf
         rates = np.minimum(np.sqrt(largest / sizes), 1)
         scale = min(budget / (rates * runs.weights).sum(), 1)
+        is_stroke = self._are_alone() & (sizes <= largest)
+        if favour_strokes and runs.weights[is_stroke].sum() <= _STROKES_SHARE * budget:
+            rates[is_stroke] /= scale  # a few strokes beside an outlined area keep all their pixels
+            scale = min(budget / (rates * runs.weights).sum(), scale)
         parts = []
         for label in range(len(self.classes)):
             own = np.flatnonzero(runs.labels == label)
@@ -84,6 +89,15 @@ class Painted:
             part.positions[:, 2] += (part.weights - (ends[found] - marks) / rate).astype(np.int64)
             parts.append(part._replace(weights=ends[-1] / count / rate))
         return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _are_alone(self) -> NDArray[np.bool_]:
+        """For each run, whether its piece mostly lies among unpainted pixels."""
+        runs = self.runs
+        steps = np.diff(runs.positions, axis=0)
+        meets = ~steps[:, :2].any(1) & (steps[:, 2] == runs.weights[:-1])
+        touches = np.append(meets, False) | np.append(False, meets)
+        alone: NDArray[np.bool_] = 2 * np.bincount(runs.pieces, touches) < np.bincount(runs.pieces)
+        return alone[runs.pieces]
 
 
 def check_classes(classes: NDArray[np.integer[Any]]) -> None:

@@ -32,6 +32,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "candidates": ("tree", "split"),
 }
 _SMALLEST_PATCH, _LARGEST_AUTOMATIC_PATCH = 21, 35
+_TREES_TO_ENLARGE = 100
 
 
 @dataclass(eq=False)
@@ -124,6 +125,8 @@ class Settings:
             patch = self._patch(n_channels + n_context, voxel_depth is not None, thickness or 0)
             return dense_windows(planes, patch, PAPER_SIDES, boosting.n_candidates)
 
+        # A few trees cannot learn that too, and still learn the strokes.
+        recipe = replace(recipe, enlarges=recipe.enlarges and n_trees >= _TREES_TO_ENLARGE)
         later = [windows(count_context_channels(n_classes))] * n_later if n_later else []
         turned = preset.dense_kernels and invariant
         return Plan(replace(recipe, boosting=boosting), n_classes, [windows(0), *later], turned)

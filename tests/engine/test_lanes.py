@@ -11,7 +11,7 @@ from napari_kernelboost.engine.loops import lanes
 from napari_kernelboost.engine.loops.forest import add_trees
 from napari_kernelboost.engine.loops.lanes import LANES
 
-LOAD, EVENS, STORE, STRETCH, PAIR, TABLE = range(6)
+LOAD, EVENS, STORE, STRETCH, PAIR, TABLE, LONG_TABLE = range(7)
 
 
 @numba.njit(boundscheck=True)
@@ -23,11 +23,15 @@ def touch(access, floats, codes, start, out):
     elif access == STORE:
         lanes.store(floats, start, lanes.splat(1.0))
     elif access == STRETCH:
-        lanes.store(out, 0, lanes.stretch(floats, start, start, 0.5, 2))
+        lanes.store(
+            out, 0, lanes.to_floats(lanes.stretch_to_bins(floats, start, start, 0.5, 2, 0.0))
+        )
     elif access == PAIR:
         lanes.add_pair(floats, start, out, 0)
+    elif access == TABLE:
+        lanes.store(out, 0, lanes.to_floats(lanes.look_up(codes, start, lanes.splat(3), 16)))
     else:
-        lanes.store(out, 0, lanes.to_floats(lanes.look_up(codes, start, lanes.splat(3))))
+        lanes.store(out, 0, lanes.to_floats(lanes.look_up(codes, start, lanes.splat(3), 64)))
 
 
 @numba.njit
@@ -37,7 +41,15 @@ def binned(values, out):
 
 @pytest.mark.parametrize(
     ("access", "span"),
-    [(LOAD, 64), (EVENS, 128), (STORE, 64), (STRETCH, 17), (PAIR, 2), (TABLE, 16)],
+    [
+        (LOAD, 64),
+        (EVENS, 128),
+        (STORE, 64),
+        (STRETCH, 17),
+        (PAIR, 2),
+        (TABLE, 16),
+        (LONG_TABLE, 64),
+    ],
 )
 def test_the_bounds_check_fires_one_element_past_either_end(access, span):
     # Views with room around them, so that a missing check fails the test and not the process.
@@ -78,8 +90,9 @@ def test_any_float_lands_in_a_bin():
         ("arm64-apple-darwin", "", "tbl", 4),
     ],
 )
+@pytest.mark.parametrize("size", [16, 64])
 def test_leaves_are_looked_up_by_byte_shuffles_on_each_processor(
-    triple, features, instruction, count
+    triple, features, instruction, count, size
 ):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -87,10 +100,10 @@ def test_leaves_are_looked_up_by_byte_shuffles_on_each_processor(
         target = llvm.Target.from_triple(triple)
     except RuntimeError:
         pytest.skip(f"this llvmlite cannot compile for {triple}")
-    table, codes = (ir.VectorType(ir.IntType(8), size) for size in (16, LANES))
+    table, codes = (ir.VectorType(ir.IntType(8), length) for length in (size, LANES))
     function = ir.Function(ir.Module(), ir.FunctionType(codes, [table, codes]), "leaves")
     builder = ir.IRBuilder(function.append_basic_block())
     builder.ret(lanes.shuffle_bytes(builder, *function.args, triple, features))
     machine = target.create_target_machine(features=features)
     assembly = machine.emit_assembly(llvm.parse_assembly(str(function.module)))
-    assert assembly.count(f"\t{instruction}") == count
+    assert assembly.count(f"\t{instruction}") == count * size // 16

@@ -70,6 +70,7 @@ def grow(rng, bins, targets, depth, oblivious, coarseness=0, line_search=False):
         np.full(n_leaves, np.nan, np.float32),
         np.full((n_outputs + 1, n_leaves, 2), np.nan),
         np.empty(LANES, np.uint8),
+        np.full(N_KERNELS, 1, np.float32),
     )
     grown = loops.Grown(forest.compiled(), forest.leaves, forest.shares)
     loops.grow_trees(in_lanes(bins), targets, EVERY_BLOCK, plan, 0, rule, grown, work)

@@ -130,7 +130,7 @@ def test_channels_that_are_not_chosen_do_not_matter(painted_blobs):
     image, strokes, truth = painted_blobs()
     model = fitted(np.dstack([truth, image]), strokes, channels=(1,))
     found = model.predict_proba(np.dstack([np.full(image.shape, np.nan), image]))
-    assert_array_equal(found, fitted(image, strokes).predict_proba(image))
+    assert_array_equal(found, fitted(image, strokes).predict_proba(image.astype(float)))
 
 
 def test_only_a_model_without_rotation_invariance_tells_directions_apart():

@@ -10,6 +10,7 @@ from napari_kernelboost.engine.loops.lanes import LANES, TABLE_PART
 from napari_kernelboost.engine.loops.records import Bytes, Floats, Integers, Trees
 
 index: Any = np.uint64  # an unsigned index spares numba's test for a negative one
+_MOST_SUMMED = index(256)  # bytes that cannot overflow 16 bits
 
 
 @inner
@@ -27,25 +28,40 @@ def respond(
 @inner
 def write_codes(bins: Bytes, at: int, trees: Trees, first: int, last: int, codes: Bytes) -> None:
     for tree in range(index(first), index(last)):
-        code = lanes.splat(0)
-        for test in range(index(trees.kernels.shape[1])):
+        code, n_tests = lanes.splat(0), index(trees.kernels.shape[1])
+        for count in range(n_tests):
+            test, code = n_tests - index(1) - count, lanes.add(code, code)
             values = lanes.load(bins, at + trees.kernels[tree, test] * LANES)
-            passed = lanes.set_bit(code, 1 << test)
+            passed = lanes.add(code, lanes.splat(1))
             code = lanes.where_above(values, trees.thresholds[tree, test], passed, code)
         lanes.store(codes, tree * LANES, code)
 
 
 @inner
 def add_leaves(total: Any, codes: Bytes, trees: Trees, first: int, last: int, output: int) -> Any:
+    """Trees in a row that share a scale are summed as whole numbers."""
     _, n_outputs, n_codes = trees.tables.shape
-    for tree in range(first, last):
-        code, table = lanes.load(codes, tree * LANES), (tree * n_outputs + output) * n_codes
-        leaves = lanes.look_up(trees.tables, table, code)
-        for part in range(TABLE_PART, n_codes, TABLE_PART):
-            later = lanes.look_up(trees.tables, table + part, code)
-            leaves = lanes.where_above(code, part - 1, later, leaves)
-        scale = lanes.splat(trees.scales[index(tree)])
-        total = lanes.multiply_add(scale, lanes.to_floats(leaves), total)
+    whole = nothing = lanes.widen(lanes.splat(0))
+    for tree in range(index(first), index(last)):
+        code, table = (
+            lanes.load(codes, tree * LANES),
+            (np.int64(tree) * n_outputs + output) * n_codes,
+        )
+        if n_codes == LANES:
+            leaves = lanes.look_up(trees.tables, table, code, LANES)
+        else:
+            leaves = lanes.look_up(trees.tables, table, code, TABLE_PART)
+            for part in range(TABLE_PART, n_codes, TABLE_PART):
+                later = lanes.look_up(trees.tables, table + part, code, TABLE_PART)
+                leaves = lanes.where_above(code, part - 1, later, leaves)
+        whole, scale, following = (
+            lanes.add(whole, lanes.widen(leaves)),
+            trees.scales[tree],
+            tree + index(1),
+        )
+        if following == last or following % _MOST_SUMMED == 0 or trees.scales[following] != scale:
+            total = lanes.multiply_add(lanes.splat(scale), lanes.to_floats(whole), total)
+            whole = nothing
     return total
 
 

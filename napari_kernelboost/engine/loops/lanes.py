@@ -17,7 +17,7 @@ MAX_SHIFT = 5  # the coarsest plane has one sample in 2**5 pixels
 N_BINS = 256
 
 _F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+intrinsic: Callable[..., Callable[..., Any]] = _intrinsic
 _SHUFFLES = {
     "+avx512bw": ("llvm.x86.avx512.pshuf.b.512", 64),
     "+avx2": ("llvm.x86.avx2.pshuf.b", 32),
@@ -29,18 +29,17 @@ _SHUFFLES = {
 
 class Vector(types.Type):
     def __init__(self, element: Any) -> None:
-        self.element = element
+        self.layout = ir.VectorType(element, LANES)
         super().__init__(f"Vector({element})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        lanes = ir.VectorType(vector.element, LANES)
-        super().__init__(manager, vector, lanes)  # type: ignore[no-untyped-call]
+        super().__init__(manager, vector, vector.layout)  # type: ignore[no-untyped-call]
 
 
-_FLOATS, _BYTES = Vector(_F32), Vector(_I8)
+_FLOATS, _SHORTS, _BYTES = Vector(_F32), Vector(ir.IntType(16)), Vector(_I8)
 _index, _float, _byte = types.int64, types.float32, types.uint8
 
 
@@ -81,6 +80,12 @@ class _Emitter:
 
     def extreme(self, comparison: str, first: Any, second: Any) -> Any:
         return self.ir.select(self.ir.fcmp_ordered(comparison, first, second), first, second)
+
+    def bins(self, values: Any) -> Any:
+        count = values.type.count
+        above = self.extreme(">", values, self.splat(_F32(0), count))
+        limited = self.extreme("<", above, self.splat(_F32(N_BINS - 1), count))
+        return self.ir.fptosi(limited, ir.VectorType(_I32, count))
 
     def blend(self, start: Any, end: Any, fraction: Any) -> Any:
         return self.math("fmuladd", self.ir.fsub(end, start), fraction, start)
@@ -138,7 +143,8 @@ def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
 
 @intrinsic
 def add(typing: Any, first: Any, second: Any) -> Any:
-    return _emit(_FLOATS(first, second), lambda e, first, second: e.ir.fadd(first, second))
+    operation = "fadd" if first == _FLOATS else "add"
+    return _emit(first(first, second), lambda e, *vectors: getattr(e.ir, operation)(*vectors))
 
 
 @intrinsic
@@ -172,25 +178,40 @@ def lane_sum(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
-def stretch(typing: Any, array: Any, upper: Any, lower: Any, fraction: Any, shift: Any) -> Any:
-    """Interpolate between two rows, then spread their samples 2**shift lanes apart."""
+def to_bins(typing: Any, values: Any) -> Any:
+    """Round down and clip to a byte."""
+    return _emit(_BYTES(values), lambda e, values: e.ir.trunc(e.bins(values), _BYTES.layout))
 
-    def spread(e: _Emitter, array: Any, upper: Any, lower: Any, fraction: Any, step: int) -> Any:
+
+@intrinsic
+def stretch_to_bins(
+    typing: Any, array: Any, upper: Any, lower: Any, fraction: Any, shift: Any, bias: Any
+) -> Any:
+    """Interpolate between two rows, spread their samples 2**shift lanes apart, and bin them."""
+
+    def spread(e: _Emitter, array: Any, rows: Any, fraction: Any, bias: Any, step: int) -> Any:
         count = LANES // step
         left, right = (
             e.blend(
-                e.load(array, e.ir.add(upper, _I64(column)), count),
-                e.load(array, e.ir.add(lower, _I64(column)), count),
+                e.load(array, e.ir.add(rows[0], _I64(column)), count),
+                e.load(array, e.ir.add(rows[1], _I64(column)), count),
                 e.splat(fraction, count),
             )
             for column in (0, 1)
         )
-        owners = [lane // step for lane in range(LANES)]
-        ramp = ir.Constant(ir.VectorType(_F32, LANES), [i % step / step for i in range(LANES)])
-        slope = e.pick(e.ir.fsub(right, left), owners)
-        return e.math("fmuladd", slope, ramp, e.pick(left, owners))
+        slope, left = e.ir.fsub(right, left), e.ir.fadd(left, e.splat(bias, count))
+        # Every fourth pixel at a time: the four then share their shuffles, and make up a word.
+        words = e.splat(_I32(0), LANES // 4)
+        for byte in range(4):
+            pixels = range(byte, LANES, 4)
+            owners = [pixel // step for pixel in pixels]
+            ramp = ir.Constant(ir.VectorType(_F32, len(pixels)), [p % step / step for p in pixels])
+            bins = e.bins(e.math("fmuladd", e.pick(slope, owners), ramp, e.pick(left, owners)))
+            words = e.ir.or_(words, e.ir.shl(bins, e.splat(_I32(8 * byte), len(pixels))))
+        return e.ir.bitcast(words, _BYTES.layout)
 
-    def body(e: _Emitter, array: Any, upper: Any, lower: Any, fraction: Any, shift: Any) -> Any:
+    def body(e: _Emitter, array: Any, *arguments: Any) -> Any:
+        *rows, fraction, shift, bias = arguments
         # Shuffles need constant masks, so each step has a branch of its own.
         cases = [e.ir.append_basic_block() for _ in range(MAX_SHIFT)]
         done, switch = e.ir.append_basic_block(), e.ir.switch(shift, cases[0])
@@ -198,33 +219,26 @@ def stretch(typing: Any, array: Any, upper: Any, lower: Any, fraction: Any, shif
         for case_shift, case in enumerate(cases, 1):
             switch.add_case(_I64(case_shift), case)
             e.ir.position_at_end(case)
-            results.append((spread(e, array, upper, lower, fraction, 1 << case_shift), e.ir.block))
+            results.append((spread(e, array, rows, fraction, bias, 1 << case_shift), e.ir.block))
             e.ir.branch(done)
         e.ir.position_at_end(done)
-        merged = e.ir.phi(ir.VectorType(_F32, LANES))
+        merged = e.ir.phi(_BYTES.layout)
         for value, block in results:
             merged.add_incoming(value, block)
         return merged
 
-    return _emit(_FLOATS(array, _index, _index, _float, _index), body)
+    return _emit(_BYTES(array, _index, _index, _float, _index, _float), body)
 
 
 @intrinsic
-def to_bins(typing: Any, values: Any) -> Any:
-    """Round down and clip to a byte."""
-
-    def body(e: _Emitter, values: Any) -> Any:
-        limited = e.extreme("<", e.extreme(">", values, e.splat(_F32(0))), e.splat(_F32(255)))
-        whole = e.ir.fptosi(limited, ir.VectorType(_I32, LANES))
-        return e.ir.trunc(whole, ir.VectorType(_I8, LANES))
-
-    return _emit(_BYTES(values), body)
+def widen(typing: Any, values: Any) -> Any:
+    """Signed bytes as 16-bit integers."""
+    return _emit(_SHORTS(values), lambda e, values: e.ir.sext(values, _SHORTS.layout))
 
 
 @intrinsic
 def to_floats(typing: Any, values: Any) -> Any:
-    """Signed bytes as floats."""
-    return _emit(_FLOATS(values), lambda e, values: e.ir.sitofp(values, ir.VectorType(_F32, LANES)))
+    return _emit(_FLOATS(values), lambda e, values: e.ir.sitofp(values, _FLOATS.layout))
 
 
 @intrinsic
@@ -243,8 +257,15 @@ def set_bit(typing: Any, values: Any, bit: Any) -> Any:
 
 
 def shuffle_bytes(builder: Any, table: Any, codes: Any, triple: str, features: str) -> Any:
-    """table[codes % 16]. LLVM has no portable name for this, and lane by lane is 30x slower."""
+    """table[codes % len(table)]. LLVM has no portable name for it; lane by lane is 30x slower."""
     e, traits = _Emitter(None, builder), {triple.split("-")[0], *features.split(",")}
+    if (size := table.type.count) == LANES and "+avx512vbmi" in traits:
+        return e.call("llvm.x86.avx512.permvar.qi.512", table, codes)
+    if size > TABLE_PART:
+        halves = (e.pick(table, range(at, at + size // 2)) for at in (0, size // 2))
+        low, high = (shuffle_bytes(builder, half, codes, triple, features) for half in halves)
+        bits = builder.and_(codes, e.splat(_I8(size // 2)))
+        return builder.select(builder.icmp_unsigned("==", bits, e.splat(_I8(0))), low, high)
     name, width = next((s for trait, s in _SHUFFLES.items() if trait in traits), (None, 1))
     codes, parts = builder.and_(codes, e.splat(_I8(TABLE_PART - 1))), []
     for first in range(0, LANES, width):
@@ -260,15 +281,17 @@ def shuffle_bytes(builder: Any, table: Any, codes: Any, triple: str, features: s
     return parts[0]
 
 
-@intrinsic
-def look_up(typing: Any, array: Any, start: Any, codes: Any) -> Any:
-    """array[start + codes % 16]"""
+@intrinsic(prefer_literal=True)
+def look_up(typing: Any, array: Any, start: Any, codes: Any, size: Any) -> Any:
+    """array[start + codes % size], for a constant size of 16 or 64."""
 
-    def body(e: _Emitter, array: Any, start: Any, codes: Any) -> Any:
+    def body(e: _Emitter, array: Any, start: Any, codes: Any, _: Any) -> Any:
         triple, _, features = e.context.codegen().magic_tuple()
-        return shuffle_bytes(e.ir, e.load(array, start, TABLE_PART), codes, triple, features)
+        return shuffle_bytes(
+            e.ir, e.load(array, start, size.literal_value), codes, triple, features
+        )
 
-    return _emit(_BYTES(array, _index, codes), body)
+    return _emit(_BYTES(array, _index, codes, size), body)
 
 
 @intrinsic

@@ -73,6 +73,25 @@ def _locate(
 
 
 @inner
+def _locate_below(
+    graph: Graph, rings: Rings, taps: Filters, z: int, y: int, addresses: Integers
+) -> None:
+    """For taps on coarse planes, the next row of their grid."""
+    for tap in range(index(len(addresses))):
+        plane = taps.planes[tap]
+        shift = graph.shifts[index(plane), 0]
+        if shift:
+            dz, dy, dx = taps.offsets[tap, 0], taps.offsets[tap, 1], taps.offsets[tap, 2]
+            addresses[tap] = _address(graph, rings, plane, z + dz, y + dy + (1 << shift), dx)
+
+
+@inner
+def _fraction(place: int, shift: int) -> np.float32:
+    """How far a pixel lies from one sample of a coarse grid to the next."""
+    return np.float32(place << 8 - shift & 255) * np.float32(1 / 256)
+
+
+@inner
 def _compute_row(graph: Graph, rings: Rings, plane: int, target: int, count: int) -> None:
     memory, addresses, weights = rings.memory, rings.addresses, graph.taps.weights
     first, last = graph.taps.starts[plane], graph.taps.starts[plane + 1]
@@ -132,38 +151,43 @@ def read_points(
     filters: Filters,
     points: Integers,
     order: Integers,
+    scratch: tuple[Integers, Integers, Integers],
     out: Floats,
 ) -> None:
     """Write responses to the rows `order` of `out`, for points sorted by row.
 
-    Coarse planes are read by bilinear interpolation.
+    Coarse planes are read by bilinear interpolation. `scratch` holds two addresses for each tap,
+    and the shift of each filter's grid.
     """
-    memory, taps, first, y = rings.memory, filters, 0, first_row
-    while first < len(points):
-        z, row, last = points[first, 0], points[first, 1], first
-        while last < len(points) and points[last, 0] == z and points[last, 1] == row:
-            last += 1
-        advance(graph, rings, source, y, row + 1)
-        y = row + 1
-        for at in range(index(out.shape[1])):
-            begin, end = taps.starts[at], taps.starts[at + index(1)]
-            shift = graph.shifts[taps.planes[begin], 0]
-            step, unit = 1 << shift, np.float32(1 / (1 << shift))
-            down = np.float32(row & step - 1) * unit
-            for point in range(index(first), index(last)):
-                out[index(order[point]), at] = 0
-            for side in range(2 if down > 0 else 1):
-                _locate(graph, rings, taps, begin, end, z, row + side * step, 0, rings.addresses)
-                share = down if side else np.float32(1) - down
-                for point in range(index(first), index(last)):
-                    x, left, right = points[point, 2], np.float32(0), np.float32(0)
-                    for tap in range(index(begin), index(end)):
-                        address = rings.addresses[tap] + (x >> shift)
-                        left += taps.weights[tap] * memory[index(address)]
-                        right += taps.weights[tap] * memory[index(address + (shift > 0))]
-                    across = np.float32(x & step - 1) * unit
-                    out[index(order[point]), at] += share * (left + across * (right - left))
-        first = last
+    memory, taps, done, z, y = rings.memory, filters, first_row, -1, -1
+    upper, lower, shifts = scratch
+    for point in range(index(len(points))):
+        if points[point, 0] != z or points[point, 1] != y:
+            z, y = points[point, 0], points[point, 1]
+            advance(graph, rings, source, done, y + 1)
+            done = y + 1
+            _locate(graph, rings, taps, 0, len(upper), z, y, 0, upper)
+            _locate_below(graph, rings, taps, z, y, lower)
+        x, responses = points[point, 2], out[order[point]]
+        for at in range(index(len(responses))):
+            first, last = index(taps.starts[at]), index(taps.starts[at + index(1)])
+            shift, top_left = shifts[at], np.float32(0)
+            if not shift:
+                for tap in range(first, last):
+                    top_left += taps.weights[tap] * memory[index(upper[tap] + x)]
+                responses[at] = top_left
+                continue
+            top_right = bottom_left = bottom_right = np.float32(0)
+            for tap in range(first, last):
+                above, below = index(upper[tap] + (x >> shift)), index(lower[tap] + (x >> shift))
+                top_left += taps.weights[tap] * memory[above]
+                top_right += taps.weights[tap] * memory[above + index(1)]
+                bottom_left += taps.weights[tap] * memory[below]
+                bottom_right += taps.weights[tap] * memory[below + index(1)]
+            down, across = _fraction(y, shift), _fraction(x, shift)
+            left = top_left + down * (bottom_left - top_left)
+            right = top_right + down * (bottom_right - top_right)
+            responses[at] = left + across * (right - left)
 
 
 @loop
@@ -184,28 +208,25 @@ def score_rows(
     (done, first_row, last_row), (kernels, kernel_shifts, biases) = rows, tests
     upper, lower, bins, codes = scratch
     n_outputs, depth, height, width = scores.shape
-    n_trees = len(trees.scales)
+    n_trees, memory = len(trees.scales), rings.memory
     for y in range(first_row, last_row):
         advance(graph, rings, source, done, y + 1)
         done = y + 1
         for z in range(depth):
             _locate(graph, rings, kernels, 0, len(upper), z, y, 0, upper)
-            for kernel in range(len(biases)):
-                if kernel_shifts[kernel]:
-                    plane, step = kernels.planes[kernels.starts[kernel]], 1 << kernel_shifts[kernel]
-                    lower[kernel] = _address(graph, rings, plane, z, y + step, 0)
+            _locate_below(graph, rings, kernels, z, y, lower)
             for x in range(0, width, LANES):
                 for at in range(index(len(biases))):
-                    first, shift = kernels.starts[at], kernel_shifts[at]
+                    first, shift, bias = kernels.starts[at], kernel_shifts[at], biases[at]
                     if shift:
-                        down = np.float32(y << 8 - shift & 255) / np.float32(256)
-                        above, below = upper[index(first)] + (x >> shift), lower[at] + (x >> shift)
-                        total = lanes.stretch(rings.memory, above, below, down, shift)
+                        above = upper[index(first)] + (x >> shift)
+                        below, down = lower[index(first)] + (x >> shift), _fraction(y, shift)
+                        binned = lanes.stretch_to_bins(memory, above, below, down, shift, bias)
                     else:
                         last = kernels.starts[at + index(1)]
-                        total = respond(rings.memory, x, upper, kernels.weights, first, last)
-                    total = lanes.add(total, lanes.splat(biases[at]))
-                    lanes.store(bins, at * LANES, lanes.to_bins(total))
+                        total = respond(memory, x, upper, kernels.weights, first, last)
+                        binned = lanes.to_bins(lanes.add(total, lanes.splat(bias)))
+                    lanes.store(bins, at * LANES, binned)
                 write_codes(bins, 0, trees, 0, n_trees, codes)
                 for output in range(n_outputs):
                     total = add_leaves(lanes.splat(0.0), codes, trees, 0, n_trees, output)

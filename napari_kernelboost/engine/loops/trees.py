@@ -60,6 +60,7 @@ class Scratch(NamedTuple):
     best: Floats  # (leaves,)
     steps: Doubles  # (classes, leaves, 2)
     codes: Bytes  # (trees * 64,)
+    credits: Floats  # (kernels,): the share of its gain that counts in an oblivious tree
 
 
 @loop
@@ -103,6 +104,9 @@ def choose_tests(
         for at in range(0, (n_bins - 1) * row, 2):
             lanes.add_pair(histogram, at + row, histogram, at)
         whole = histogram[(n_bins - 1) * row :]
+        unsplit, discount = np.float32(0), np.float32(1) - work.credits[kernel]
+        for node in range(n_nodes):
+            unsplit += whole[index(2 * node)] ** 2 / (whole[index(2 * node + 1)] + l2)
         for last_left in range(n_bins - 1):
             left, total = histogram[last_left * row :], np.float32(0)
             for node in range(n_nodes):
@@ -112,12 +116,15 @@ def choose_tests(
                 gain = slope * slope / (curvature + l2) + rest * rest / (rest_curvature + l2)
                 work.gains[index(node)] = gain
                 total += gain
+            total -= discount * (total - unsplit)
             for node in range(1 if rule.oblivious else n_nodes):
                 gain = total if rule.oblivious else work.gains[node]
                 if gain > work.best[node]:
                     test = level if rule.oblivious else n_nodes - 1 + node
                     work.best[node], trees.kernels[tree, test] = gain, kernel
                     trees.thresholds[tree, test] = (last_left + 1 << rule.coarseness) - phase - 1
+    if rule.oblivious:
+        work.credits[trees.kernels[tree, level]] = 1
 
 
 @inner
@@ -147,6 +154,7 @@ def _fit_leaves(
             step = min(max(step, -_LARGEST_STEP), _LARGEST_STEP) * (n_classes - 1) / n_classes
             steps[label, leaf, 0] = step - steps[0, leaf, 0] if label else step
             largest = max(largest, abs(steps[label, leaf, 0]) if label else 0.0)
+    largest = np.exp2(np.ceil(np.log2(largest)))  # so that many trees share a scale
     grown.trees.scales[tree] = largest / 127
     for output in range(n_classes - 1):
         for leaf in range(n_leaves):
