@@ -59,18 +59,27 @@ def train_on_strokes(
     if not n_later:
         return stages
 
-    folds = np.append(assign_folds(points, rng), every[len(painted) :] % N_FOLDS)
-    contexts = [sites.no_context] * N_FOLDS
+    # Unpainted points go by whole blocks, so that on a large image each twin scores only a part.
+    n_unpainted = len(every) - len(painted)
+    folds = np.append(assign_folds(points, rng), np.arange(n_unpainted) * N_FOLDS // n_unpainted)
+    members = [every[folds == fold] for fold in range(N_FOLDS)]
+    parts = [
+        Sites(scenes, frames[own], positions[own], plan.windows[0], team, cache) for own in members
+    ]
+    contexts = [part.no_context for part in parts]
     for number in range(1, n_later + 1):
         readings, step = Readings([], every[:0]), step.part(1, plan.message(number))
-        for fold in range(N_FOLDS):
+        for fold, (own, part) in enumerate(zip(members, parts, strict=True)):
             if monitor.stopped():
                 return stages
             others = painted[folds[painted] != fold]
             twin = learner.fit(others if len(others) else painted, step.part(0.5))
-            halo, own = plan.halo_after(number - 1), every[folds == fold]
-            contexts[fold] = sites.score(twin, contexts[fold], halo, step.part(0.3))
-            readings += sites.read(plan.windows[number], own, contexts[fold], step.part(0.2))
+            halo = plan.halo_after(number - 1)
+            contexts[fold] = part.score(twin, contexts[fold], halo, step.part(0.3))
+            read = part.read(
+                plan.windows[number], every[: len(own)], contexts[fold], step.part(0.2)
+            )
+            readings += Readings(read.parts, own[read.points])
         learner = replace(learner, stage=number, readings=readings)
         stage = learner.fit(painted, step)
         if not monitor.stopped():  # else it is unfinished, and the stage before is better

@@ -19,6 +19,7 @@ class Recipe:
     brightness_jitter: float = 0.0  # in standard deviations of the image
     enlarges: bool = False  # also learn the insides of far larger objects, where that is safe
     redraws: tuple[float, ...] | None = None  # full labels: after these shares of the trees
+    context_stages: int = 0
     context_folds: bool = False  # full labels: a later stage learns from held-out context
     carry: float = 0.0  # the earlier stage's share in an Auto-Context stage's score
     context_trees: int | None = None  # a stage's trees when there is Auto-Context
@@ -28,7 +29,6 @@ class Recipe:
 class Preset:
     strokes: Recipe
     full_labels: Recipe
-    context_stages: int = 0
     rotation_invariant: bool = True
     dense_kernels: bool = False  # on the image itself, not on a pyramid of planes
 
@@ -78,6 +78,7 @@ _THOROUGH_STROKES = replace(
     boosting=replace(_BAGGED, n_trees=960, n_bags=16, n_tried=10),
     n_samples=32_768,
     teachers=(0.25, 0.25),
+    context_stages=1,  # on strokes, more only repeat its mistakes
 )
 _THOROUGH_FULL = Recipe(
     Boosting(
@@ -97,6 +98,7 @@ _THOROUGH_FULL = Recipe(
     ),
     n_samples=240_000,
     redraws=(0.1, 0.45),
+    context_stages=4,
     context_folds=True,
 )
 
@@ -116,7 +118,7 @@ _PAPER = Recipe(
 
 PRESETS = {
     "fast": Preset(_FAST, replace(_FAST, teachers=(), balance=0.0)),
-    "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL, context_stages=4),
+    "thorough": Preset(_THOROUGH_STROKES, _THOROUGH_FULL),
     "paper": Preset(
         replace(_PAPER, carry=0.5),
         replace(_PAPER, redraws=(0.05, 0.2, 0.5)),

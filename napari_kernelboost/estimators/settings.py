@@ -96,7 +96,7 @@ class Settings:
         """`thickness` is that of the structures in full labels, and None for strokes."""
         preset = PRESETS[self.preset]
         recipe = preset.strokes if thickness is None else preset.full_labels
-        n_later = preset.context_stages if self.context_stages is None else self.context_stages
+        n_later = recipe.context_stages if self.context_stages is None else self.context_stages
         wish = self.rotation_invariant
         invariant = preset.rotation_invariant if wish is None else bool(wish)
         boosting, kernels = recipe.boosting, recipe.boosting.kernels

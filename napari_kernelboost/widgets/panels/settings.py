@@ -16,7 +16,7 @@ from napari_kernelboost.widgets.panels.channels import ChannelsPanel
 
 _PRESETS = [
     ("Fast: for painting", "fast"),
-    ("Thorough: a few minutes", "thorough"),
+    ("Thorough: seconds to minutes", "thorough"),
     ("Paper: as published, slow", "paper"),
 ]
 _HELP = {
@@ -78,9 +78,14 @@ class SettingsPanel(Panel):
 
     def refresh(self) -> None:
         settings, brush = self.session.settings, self.controller.links.current
+        preset, model = PRESETS[settings.preset], self.bench.trainer.model
+        n_later = preset.strokes.context_stages
+        if model and self.bench.model_is_current:  # full labels may have been given more
+            n_later = model.n_stages_ - 1
+        defaults = {"context_stages": n_later, "rotation_invariant": preset.rotation_invariant}
         for name, widget in self.fields.items():
             value = getattr(settings, name)
-            show_value(widget, getattr(PRESETS[settings.preset], name) if value is None else value)
+            show_value(widget, defaults[name] if value is None else value)
         self.preset.offer(_PRESETS, settings.preset)
         picture = brush.image.picture if brush else None
         self.fields["slicewise"].native.setVisible(picture is not None and "Z" in picture.axes)
