@@ -11,7 +11,6 @@ from pathlib import Path
 import napari
 import numpy as np
 from PIL import Image
-from qtpy.QtGui import QImage
 
 from napari_kernelboost.inspection import figures
 from napari_kernelboost.inspection.sheet import Style, rendered
@@ -20,7 +19,7 @@ from napari_kernelboost.widgets.viewport import go_to
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "benchmarks"))
-from window import drag, rest, settle, wait_until  # noqa: E402
+from window import drag, picture_of, rest, settle, wait_until  # noqa: E402
 
 VESSEL = (196, 352)
 
@@ -30,18 +29,12 @@ def write(name, pixels):
     Image.fromarray(pixels[..., :3]).save(path, quality=90, method=6)
 
 
-def pixels_of(widget):
-    image = widget.grab().toImage().convertToFormat(QImage.Format.Format_RGBA8888)
-    data = image.constBits().asstring(image.sizeInBytes())
-    return np.frombuffer(data, np.uint8).reshape(image.height(), image.width(), 4)
-
-
 def beside_canvas(viewer, panel):
     """The panel, and as much of the middle of the canvas as is as tall."""
     for _ in range(3):
         rest(0.2)
         wait_until(lambda: not panel.is_busy)
-    right, canvas = pixels_of(panel), viewer.screenshot(flash=False)
+    right, canvas = np.asarray(picture_of(panel)), viewer.screenshot(flash=False)[..., :3]
     top, left = (np.array(canvas.shape[:2]) - (len(right), 400)) // 2
     return np.hstack([canvas[top : top + len(right), left : left + 400], right])
 

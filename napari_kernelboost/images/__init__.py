@@ -1,1 +1,1 @@
-"""Axes, strokes, tiles, and the files that hold images and models."""
+"""Axes, strokes, normalising, and the files that hold images and models."""

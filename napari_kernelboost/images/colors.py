@@ -3,8 +3,8 @@
 import colorsys
 from collections.abc import Iterable, Mapping, Sequence
 
-# Bright on dark images, and distinct for colour-blind eyes for as long as possible.
-_PALETTE = ("#4c9bff", "#ffd21f", "#ff5fc8", "#1fd6a0", "#ff7a33", "#a98bff", "#7fe9ff", "#b5e655")
+# Bright on dark images. The first two also stand out on a red retina, and on stained tissue.
+_PALETTE = ("#4c9bff", "#2ef2a8", "#ff5fc8", "#ffd21f", "#ff7a33", "#a98bff", "#7fe9ff", "#b5e655")
 
 
 def default_name(label: int) -> str:

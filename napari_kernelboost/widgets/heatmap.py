@@ -13,6 +13,8 @@ from napari_kernelboost.widgets.frames import LayerFrame
 from napari_kernelboost.widgets.overlays import Overlay
 
 _SHOWN_SHARE = 0.995  # of a map's weight, along each axis
+_GAMMA = 0.35  # the centre outweighs the rest by far, and would be all that a linear scale shows
+_INSET_GROUND, _LARGEST_INSET = 0.7, 0.25  # its least opacity, and its share of the image's side
 
 
 def show_heatmap(
@@ -33,15 +35,14 @@ def show_heatmap(
     origin = {a: centre[a] - size // 2 * zoom[a] for a, size in zip(axes, heat.shape, strict=True)}
     top = float(np.abs(heat).max()) or 1.0
     limits = (-top if heat.min() < 0 else 0.0, top)
-    # The centre outweighs the rest by far, and would be all that a linear scale shows.
-    look = {} if "colormap" in style else {"colormap": _glow(), "gamma": 0.35}
+    look = {} if "colormap" in style else {"colormap": _glow(), "gamma": _GAMMA}
     style = {**look, "contrast_limits": limits, **style}
     layer = overlay.show(frame, name, heat, axes, origin=origin, zoom=zoom, **style)
     layer.contrast_limits_range = layer.contrast_limits = style["contrast_limits"]
     return layer
 
 
-def in_corner(
+def _in_corner(
     locations: NDArray[Any], window: Mapping[str, slice], resampled: Sequence[float] | None
 ) -> tuple[NDArray[Any], dict[str, float]]:
     """A map seen from above and without its faint rim, and the centre that puts it where it
@@ -52,7 +53,7 @@ def in_corner(
         middle, span = heat.shape[dimension] // 2, window[axis]
         profile = heat.sum(1 - dimension)
         within = np.bincount(np.abs(np.arange(len(profile)) - middle), profile).cumsum()
-        room = max(int((span.stop - span.start) / zoom[axis] - 1) // 2, 0)
+        room = int(_LARGEST_INSET * (span.stop - span.start) / zoom[axis]) // 2
         radius = min(int(np.searchsorted(within, _SHOWN_SHARE * within[-1])), room)
         heat = heat.take(np.arange(middle - radius, middle + radius + 1), dimension)
         centre[axis] = span.start + radius * zoom[axis]
@@ -65,10 +66,26 @@ def heatmap_zoom(axes: str, resampled: Sequence[float] | None) -> dict[str, floa
     return {axis: 1 / factor for axis, factor in zip(axes, factors, strict=True)}
 
 
+def show_inset(
+    overlay: Overlay,
+    frame: LayerFrame,
+    name: str,
+    locations: NDArray[Any],
+    window: Mapping[str, slice],
+    resampled: Sequence[float] | None,
+) -> None:
+    """Show a location map in a frame on a dark ground, so that it cannot pass for a finding."""
+    heat, centre = _in_corner(locations, window, resampled)
+    look = {"colormap": _glow(_INSET_GROUND), "gamma": _GAMMA}
+    box = show_heatmap(overlay, frame, name, heat, centre, resampled, **look).bounding_box
+    if not box.visible:
+        box.update({"visible": True, "points": False, "line_color": "white", "line_thickness": 1})
+
+
 @cache
-def _glow() -> Colormap:
+def _glow(least_opacity: float = 0) -> Colormap:
     """Inferno, fading out where little is read, so that the image shows through."""
     levels = np.linspace(0, 1, 256)
-    colors = ensure_colormap("inferno").map(0.2 + 0.8 * levels)
-    colors[:, 3] = np.clip(levels * 3.5 - 0.15, 0, 1)
-    return Colormap(colors, name="filter locations")
+    colors = ensure_colormap("inferno").map(levels if least_opacity else 0.2 + 0.8 * levels)
+    colors[:, 3] = np.clip(levels * 3.5 - 0.15, least_opacity, 1)
+    return Colormap(colors, name=f"filter locations {least_opacity:g}")

@@ -5,24 +5,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
+from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QApplication
 
 if TYPE_CHECKING:
     from napari_kernelboost.widgets.main import KernelBoostWidget
 
 PLUGIN, WIDGET, ENDING = "napari-kernelboost", "KernelBoost", ".kboost"
+_ROOMY = (1400, 850)
+_LAID_OUT_MS = 100
 
 
 def open_viewer(paths: list[Path]) -> None:
     """Show napari with these images, projects or models, or else a sample, until it is closed."""
-    prepare(napari.Viewer(title="napari KernelBoost"), paths)
+    viewer = napari.Viewer(title="napari KernelBoost")
+    # napari's first window leaves no room for an image between two panels.
+    roomy = QSize(*_ROOMY).boundedTo(QApplication.primaryScreen().availableSize())
+    width, height = viewer.window.geometry()[2:]
+    viewer.window.resize(max(width, roomy.width()), max(height, roomy.height()))
+    prepare(viewer, paths)
+    if not paths:  # once Qt has laid the window out, and knows what the widget leaves
+        QTimer.singleShot(_LAID_OUT_MS, viewer.reset_view)
     napari.run()
 
 
 def prepare(viewer: "napari.Viewer", paths: list[Path]) -> "KernelBoostWidget":
     widget = main_widget(viewer)
     if not paths:
-        QApplication.processEvents()  # so that the image is fitted to what the widget leaves
         viewer.open_sample(PLUGIN, "retina")[-1].mode = "paint"
     saved = [path for path in paths if path.suffix.lower() == ENDING]
     for path in saved:

@@ -255,3 +255,16 @@ def test_a_huge_image_from_a_project_is_shown_as_a_pyramid(monkeypatch):
     (layer,) = layer_writing.image_layers(painted.PaintedImage("slide", picture), in_pixels=False)
     assert (layer.rgb, len(layer.data), layer.scale.tolist()) == (True, 3, [0.5, 0.5])
     np.testing.assert_array_equal(layer.data[2], pixels[::4, ::4])
+
+
+def test_a_calibrated_file_added_beside_an_image_in_pixels_mixes_no_units(
+    trained_widget, viewer, tmp_path
+):
+    path = tmp_path / "calibrated.ome.tif"
+    tifffile.imwrite(
+        path, np.eye(30, dtype="u1"), metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    )
+    trained_widget.controller.documents.add_images([path])
+    settle(trained_widget)
+    assert trained_widget.controller.session.current.picture.spacing == (0.5, 0.5)
+    assert viewer.layers.extent.units is not None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.regions import Region
 from napari_kernelboost.widgets.frames import LayerFrame
-from napari_kernelboost.widgets.heatmap import in_corner, show_heatmap
+from napari_kernelboost.widgets.heatmap import show_inset
 from napari_kernelboost.widgets.layers.brush import Brush
 from napari_kernelboost.widgets.layers.class_colors import set_colors
 from napari_kernelboost.widgets.layers.link import Link
@@ -124,7 +124,7 @@ class ResultLayers:
             if not maps.is_whole:
                 data = LazyMap(maps, index, partial(self._is_shown, maps))
             style = (
-                {"opacity": 0.55}
+                {"opacity": 0.65}
                 if kind
                 else {
                     "opacity": 0.7,
@@ -169,9 +169,8 @@ class ResultLayers:
 
     def _show_locations(self, locations: NDArray[Any], maps: Maps, link: Link) -> None:
         window = dict(zip(link.frame.label_axes, link.window, strict=True))
-        heat, centre = in_corner(locations, window, resampled := maps.prediction.resampled)
         name = f"{link.image.name} filter locations"
-        show_heatmap(self._heatmap, link.frame, name, heat, centre, resampled)
+        show_inset(self._heatmap, link.frame, name, locations, window, maps.prediction.resampled)
 
     def _name(self, index: int, maps: Maps, link: Link) -> str:
         if index < FIRST_PROBABILITY:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from napari.layers import Image, Labels
 
-from napari_kernelboost.widgets.layer_reading import origin_of
+from napari_kernelboost.widgets.layer_reading import is_unscaled, origin_of
 from napari_kernelboost.widgets.layers.brush import Brush
 from napari_kernelboost.widgets.layers.layer_writing import image_layers
 from napari_kernelboost.widgets.layers.links import Links
@@ -123,8 +123,10 @@ class Switcher:
         for layers in self._links.open_copies(image):
             if image.origin.files and origin_of(layers).files == image.origin.files:
                 return self._links.link(image, layers)
-        in_pixels = self._links.shows_pixel_sizes(beside=image) is False
-        for layer in (layers := image_layers(image, in_pixels)):
+        is_drawn_to_size = self._links.shows_pixel_sizes(beside=image)
+        if is_drawn_to_size is None:  # napari warns about a mix of pixels and micrometres
+            is_drawn_to_size = not any(map(is_unscaled, self._viewer.layers))
+        for layer in (layers := image_layers(image, in_pixels=not is_drawn_to_size)):
             self._added.add(layer.unique_id)
             self._viewer.add_layer(layer)
         return self._links.link(image, layers)

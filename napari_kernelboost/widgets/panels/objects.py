@@ -52,7 +52,7 @@ class ObjectsPanel(Panel):
         self.background = Choice("The class that is no object. It stays clear in the segmentation.")
         self.background.chosen.connect(partial(self._set, "background"))
         self.note = text_label()
-        self.table = Table(["Class", "Area", "Count", "Size", "Intensity"], most_rows=5)
+        self.table = Table(["Class", "Area", "Count", "Size", "Level"], most_rows=5)
         self.units = text_label()
         self.measure_button = button(
             "Measure", self.act(self._measure), "Count and measure the objects of this image."
@@ -118,8 +118,8 @@ class ObjectsPanel(Panel):
         self.table.setHeaderLabels(["Class", share])
         self.table.show_rows([_cells(entry, is_timelapse) for entry in shown])
         self.units.setText(
-            f"Size is an object's mean, in {rows[0]['size_unit']}. Intensity is the first "
-            "channel's mean. The exported tables have more."
+            f"Size is an object's mean, in {rows[0]['size_unit']}. Level is the first "
+            "channel's mean intensity. The exported tables have more."
         )
 
     def _export_maps(self, kind: str) -> None:

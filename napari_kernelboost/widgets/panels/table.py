@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from napari_kernelboost.widgets.controls import tip
+
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _STYLE = """
 QTreeWidget { border: none; outline: none }
 QTreeWidget::item { padding: 2px }
-QHeaderView::section { background: transparent; border: none; padding: 1px 4px }
+QHeaderView::section { background: transparent; border: none; padding: 1px 3px }
 """
 
 
@@ -52,6 +54,7 @@ class Table(QTreeWidget):
             for column, text in enumerate(cells):
                 if item.text(column) != text:
                     item.setText(column, text)
+                    item.setToolTip(column, tip(text) if column == 0 else "")  # it may be cut short
             items.append(item)
         header = self.header()
         assert header

@@ -1,6 +1,6 @@
 """Regenerate the widget's screenshots and the README's animation, from a real window.
 
-Needs a display: `xvfb-run -a -s "-screen 0 1920x1200x24" python docs/make_screenshots.py`.
+Needs a display: `xvfb-run -a -s "-screen 0 1920x1200x24" python scripts/widget_screenshots.py`.
 """
 
 import json
@@ -21,7 +21,7 @@ from napari_kernelboost.widgets.layers.result_layers import Display
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from window import drag, picture_of, rest, settle, wait_until
 
-IMAGES = Path(__file__).with_name("images")
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 
 def grab(widget, part=None):
@@ -101,6 +101,8 @@ if __name__ == "__main__":
         viewer.window.resize(1366, 740)
         widget = prepare(viewer, [])
         settle(widget)
+        rest(0.2)
+        viewer.reset_view()
         screenshots(widget)
         animation(widget)
         widget.close()
