@@ -39,7 +39,8 @@ class Case:
 
     def write(self, side):
         """Write image.tif and labels.tif, and return their arrays and the axes."""
-        shape = (side // 16, side // 4, side // 4) if self.volume else (side, side)
+        wide = round((4 * side**2) ** (1 / 3))  # a volume holds as many voxels as an image pixels
+        shape = (wide // 4, wide, wide) if self.volume else (side, side)
         image, truth = textures(shape, self.n_classes, self.n_channels)
         axes = "ZYX"[-len(shape) :] + "C" * (self.n_channels > 1)
         labels = strokes(truth, self.n_painted)
@@ -124,7 +125,8 @@ def using(side):
     for ending, flag in {"tif": "", "zarr": "--format zarr"}.items():
         api = seconds(write_segmentation, f"segmentation.{ending}", result, axes)
         api += seconds(write_probabilities, f"probabilities.{ending}", chances, axes)
-        row(f"export both as .{ending}", api, command(f"{predict} --probabilities {flag}"))
+        line = f"{predict} --probabilities {flag}".replace(" out ", f" {ending} ")
+        row(f"export both as .{ending}", api, command(line))
     for flag, settings in {
         "--min-size 20": ObjectSettings(min_size=20),
         "--split-touching": ObjectSettings(split_touching=True),
@@ -166,7 +168,8 @@ def main():
     if cases := {name: case for name, case in CASES.items() if options.only in name}:
         heading("Seconds", "Mpx", "fit", "train command", "predict", "predict command")
         for name, case in cases.items():
-            for side in sides:
+            # The paper's method would predict 10 Mpx for minutes.
+            for side in sides[:1] if "paper" in name else sides:
                 learning(name, case, side)
     if options.only in "using":
         for side in sides:

@@ -150,8 +150,8 @@ class KernelBoost(Settings):
         """The likeliest class of each pixel, as the user's label values."""
         prediction = self.apply(image, axes, spacing)
         if _is_dask(image):
-            likeliest = prediction.to_dask().argmax(0)
-            return likeliest.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
+            numbers = prediction.to_dask().argmax(0)
+            return numbers.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
         return prediction.labels(progress=progress, cancel=cancel)
 
     def location_map(

@@ -86,11 +86,11 @@ def classify(
     """The first half of `segment`. It looks at one pixel at a time, so it suits any tile."""
     labels = np.asarray(classes).astype(label_dtype(classes))
     if settings.threshold is None:
-        segmentation = _likeliest(probabilities, labels, range(len(labels)))
+        segmentation = likeliest(probabilities, labels, range(len(labels)))
     else:
         background = labels.tolist().index(settings.background_label(classes))
         others = [index for index in range(len(labels)) if index != background]
-        segmentation = _likeliest(probabilities, labels, others)
+        segmentation = likeliest(probabilities, labels, others)
         too_low = sum(probabilities[index] for index in others) < settings.threshold
         segmentation[too_low] = labels[background]
     if mask is not None:
@@ -119,7 +119,7 @@ def refine(
             segmentation[region] = tile
 
 
-def _likeliest(
+def likeliest(
     probabilities: NDArray[Any], labels: NDArray[Any], among: Sequence[int]
 ) -> NDArray[Any]:
     """`argmax` over some classes, plane by plane, which is several times faster."""

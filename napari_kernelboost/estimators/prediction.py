@@ -14,6 +14,7 @@ from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.estimators.cache import NO_CACHE, SampleCache
 from napari_kernelboost.estimators.model import Model
+from napari_kernelboost.estimators.objects import likeliest
 from napari_kernelboost.estimators.scoring import score_stages
 from napari_kernelboost.images.axes import axis_size, check_axes, label_shape
 from napari_kernelboost.images.frames import Frame, rearranged
@@ -95,7 +96,8 @@ class Prediction:
     ) -> NDArray[np.integer[Any]]:
         """The likeliest class, as the user's label values."""
         classes, monitor = self.model.classes, Monitor(progress, cancel, message="Predicting")
-        filled = self._fill(1, classes.dtype, lambda p: classes[p.argmax(0)], region, None, monitor)
+        decide = partial(likeliest, labels=classes, among=range(len(classes)))
+        filled = self._fill(1, classes.dtype, decide, region, None, monitor)
         return filled.reshape(filled.shape[1:])
 
     def to_dask(self, chunks: Any = None, stage: int | None = None) -> Any:
