@@ -1,6 +1,7 @@
 """Opening an image, and its mask, the way that a model needs them."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +43,12 @@ def with_spacing(image: ImageFile, spacing: tuple[float, ...] | None) -> ImageFi
 def read_mask(path: Path, image: ImageFile) -> Any:
     """Where an image is to be segmented. A flat mask serves every slice and time point."""
     shape, axes = label_shape(image.data.shape, image.axes), image.axes.replace("C", "")
-    values = read_labels(path)
+    read = partial(read_labels, path, as_mask=True)
+    values = read()
     if values.ndim > 2:
-        return read_labels(path, shape, axes)
+        return read(shape, axes)
     if values.shape != plane_shape(shape, axes):
-        values = read_labels(path, plane_shape(shape, axes), "YX")
+        values = read(plane_shape(shape, axes), "YX")
     return RepeatedPlane(values, shape, axes)
 
 

@@ -10,12 +10,15 @@ from napari_kernelboost.batch.naming import output_names
 from napari_kernelboost.batch.options import BatchOptions, FileResult, failure
 from napari_kernelboost.batch.tiling import Segmented, TileRunner, segmented, task_regions
 from napari_kernelboost.estimators.kernelboost import KernelBoost
-from napari_kernelboost.estimators.measurements import measure
+from napari_kernelboost.estimators.measurements import Measurements, measure
 from napari_kernelboost.images.colors import class_colors, class_names
+from napari_kernelboost.images.lazy import Watched
 from napari_kernelboost.images.reading import ImageFile
 from napari_kernelboost.images.tables import Row, write_csv
 from napari_kernelboost.images.writing import write_probabilities, write_segmentation
 from napari_kernelboost.progress import Cancelled, Monitor
+
+WRITING, MEASURING = 0.1, 0.3  # shares of the progress
 
 
 class NeedsTiles(Exception):
@@ -82,18 +85,23 @@ class FileJob:
                 image = open_for_model(model, self.image, options.axes, options.spacing, scene)
             names = output_names(self.name, scene, n_scenes, options)
             paths = {kind: self.ledger.folder / name for kind, name in names.items()}
+            part, measures = monitor.part(1 / n_scenes), options.table or options.objects
             with segmented(
                 model,
                 image,
                 paths["segmentation"],
-                monitor.part(1 / n_scenes),
+                part.part(1 - WRITING - MEASURING * measures),
                 mask=read_mask(self.mask, image) if self.mask else None,
                 probabilities=options.probabilities,
                 run_tiles=run_tiles,
             ) as result:
-                write_images(model, image, result, paths)
-                if options.table or options.objects:
-                    summary += self._measure(model, image, scene, result, paths.get("objects"))
+                write_images(model, image, result, paths, part.part(WRITING))
+                if measures:
+                    name = self._table_name(scene, n_scenes)
+                    found = measure_result(model, image, result, name, part.part(MEASURING))
+                    summary += found.summary
+                    if options.objects:
+                        write_csv(paths["objects"], found.objects())
                 if result.resampled:
                     notes.append(resampling_note(model, image))
         note = " ".join(dict.fromkeys(notes))
@@ -102,23 +110,9 @@ class FileJob:
         message = " ".join([note, *(f"An earlier file was moved to {name}." for name in moved)])
         return FileResult(self.image, "done", message.strip(), self._paths(n_scenes))
 
-    def _measure(
-        self, model: KernelBoost, image: ImageFile, scene: int, result: Segmented, path: Path | None
-    ) -> list[Row]:
+    def _table_name(self, scene: int, n_scenes: int) -> str:
         folder = "" if self.name == stem(self.image) else f"{self.image.parent.name}/"
-        part = f", scene {scene + 1}" if image.n_scenes > 1 else ""
-        measurements = measure(
-            result.segmentation,
-            image.data,
-            image.axes,
-            image.spacing,
-            class_names(model.classes_, model.class_names),
-            image_name=f"{folder}{self.image.name}{part}",
-            background=model.object_settings.background_label(model.classes_),
-        )
-        if path:
-            write_csv(path, measurements.objects())
-        return measurements.summary
+        return folder + self.image.name + f", scene {scene + 1}" * (n_scenes > 1)
 
 
 def resampling_note(model: KernelBoost, image: ImageFile) -> str:
@@ -126,12 +120,32 @@ def resampling_note(model: KernelBoost, image: ImageFile) -> str:
     return f"Resampled from pixels of {own} µm to the model's {models} µm."
 
 
+def measure_result(
+    model: KernelBoost, image: ImageFile, result: Segmented, name: str, monitor: Monitor
+) -> Measurements:
+    return measure(
+        Watched(result.segmentation, monitor, 2),
+        image.data,
+        image.axes,
+        image.spacing,
+        class_names(model.classes_, model.class_names),
+        image_name=name,
+        background=model.object_settings.background_label(model.classes_),
+    )
+
+
 def write_images(
-    model: KernelBoost, image: ImageFile, result: Segmented, paths: dict[str, Path]
+    model: KernelBoost,
+    image: ImageFile,
+    result: Segmented,
+    paths: dict[str, Path],
+    monitor: Monitor,
 ) -> None:
     names, geometry = class_names(model.classes_, model.class_names), (image.axes, image.spacing)
     if path := paths.get("segmentation"):
-        write_segmentation(path, result.segmentation, *geometry, model.class_colors)
+        labels = Watched(result.segmentation, monitor.part(1 / len(paths)), 2)
+        write_segmentation(path, labels, *geometry, model.class_colors)
     if path := paths.get("probabilities"):
         colors = class_colors(list(names), model.class_colors)
-        write_probabilities(path, result.probabilities, *geometry, list(names.values()), colors)
+        chances = Watched(result.probabilities, monitor.part(1 / len(paths)), 1)
+        write_probabilities(path, chances, *geometry, list(names.values()), colors)

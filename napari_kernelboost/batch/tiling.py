@@ -82,10 +82,11 @@ def segmented(
     classes, axes = model.classes_, image.axes.replace("C", "")
     settings = model.object_settings.rescaled(prediction.resampled)
     regions = task_regions(model, image)
+    predicting = monitor.part(1 / (1 + settings.effort))
     kept: Any
     with scratch_folder(beside) as folder:
         if len(regions) == 1:
-            kept = prediction.probabilities(progress=monitor.reach, cancel=monitor.cancel)
+            kept = prediction.probabilities(progress=predicting.reach, cancel=monitor.cancel)
             labels = classify(kept, classes, settings, mask)
         else:
             shape, float32 = (len(classes), *prediction.shape), np.dtype(np.float32)
@@ -95,8 +96,9 @@ def segmented(
             )
             decide = partial(classify, classes=classes, settings=settings)
             task = partial(_store_tile, prediction, decide, mask, labels, kept)
-            (run_tiles or run_here)(task, regions, monitor)
-        refine(labels, classes, settings, axes, image.spacing)
+            (run_tiles or run_here)(task, regions, predicting)
+        refining = monitor.part(settings.effort / (1 + settings.effort))
+        refine(labels, classes, settings, axes, image.spacing, refining)
         yield Segmented(labels, kept, prediction.resampled)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.engine import filters
 from napari_kernelboost.engine.loops.records import Floats, Integers
 from napari_kernelboost.engine.pyramid import FOLLOWING_BRIGHTNESS
+from napari_kernelboost.engine.samples import silent_features
 from napari_kernelboost.engine.windows import Windows
 
 OWN_LEVEL = 1  # up to here, planes show a pixel itself; above, its surroundings
@@ -44,7 +45,8 @@ def vary_brightness(
 ) -> None:
     """Against uneven lighting. Half stay as they are, for tasks where brightness is all."""
     changes = _features(windows).brightness
-    rows, offsets = np.flatnonzero(changes), rng.standard_normal(samples[::2, :1].shape, np.float32)
+    rows = np.setdiff1d(np.flatnonzero(changes), silent_features(samples))
+    offsets = rng.standard_normal(samples[::2, :1].shape, np.float32)
     samples[::2, rows] += spread * changes[rows, None] * offsets
 
 

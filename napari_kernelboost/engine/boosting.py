@@ -18,7 +18,7 @@ from napari_kernelboost.engine.loops.lanes import LANES, N_BINS
 from napari_kernelboost.engine.loops.losses import differentiate
 from napari_kernelboost.engine.loops.records import Floats, Integers, Kernels, Targets, Trees
 from napari_kernelboost.engine.memory import aligned
-from napari_kernelboost.engine.samples import Samples, from_lanes
+from napari_kernelboost.engine.samples import Samples, from_lanes, silent_features
 from napari_kernelboost.engine.threads import Team
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.progress import Monitor
@@ -270,4 +270,9 @@ def boost(
 
     bags = team.map(bag, zip(rng.spawn(n_bags), counts, strict=True))
     longest = max(map(len, bags))  # after a stop, a bag that has hardly begun would only dilute
-    return Ensemble.averaged([grown for grown in bags if 2 * len(grown) >= longest])
+    ensemble = Ensemble.averaged([grown for grown in bags if 2 * len(grown) >= longest])
+    # Any weight fits a feature that was always 0, and would do harm once it is not.
+    kernels = ensemble.kernels
+    read = kernels.firsts[:, None] + windows.stencils.features[kernels.stencils]
+    kernels.weights[np.isin(read, silent_features(samples.features))] = 0
+    return ensemble

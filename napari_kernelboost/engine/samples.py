@@ -36,6 +36,12 @@ def in_blocks(parts: Sequence[Floats], order: Integers, team: Team) -> Floats:
     return features
 
 
+def silent_features(features: Floats) -> Integers:
+    """Those that are 0 in every sample, as are all of a blank channel's."""
+    suspects = np.flatnonzero(~features[0].any(1))
+    return suspects[~features[:, suspects].any((0, 2))]
+
+
 def to_lanes(values: Floats) -> Floats:
     """(rows, samples) as (blocks, rows, 64)."""
     return np.ascontiguousarray(values.reshape(len(values), -1, LANES).swapaxes(0, 1), np.float32)

@@ -13,7 +13,7 @@ from napari_kernelboost.engine.sweep import read_points
 from napari_kernelboost.engine.windows import Windows
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.scenes import Scene
-from napari_kernelboost.images.statistics import Statistics, measure
+from napari_kernelboost.images.statistics import Survey, measure
 
 
 class SampleCache:
@@ -36,11 +36,11 @@ class SampleCache:
         with self._lock:
             self._entries.clear()
 
-    def statistics(self, frame: Frame) -> Statistics:
-        known: Statistics | None = self._get(frame, "statistics")
+    def survey(self, frame: Frame) -> Survey:
+        known: Survey | None = self._get(frame, "survey")
         if known is None:
             known = measure(frame)
-            self._put(frame, "statistics", known)
+            self._put(frame, "survey", known, 0)
         return known
 
     def samples(self, scene: Scene, tile: Hashable, windows: Windows, points: Integers) -> Floats:
@@ -57,7 +57,7 @@ class SampleCache:
             rows, missing = old_rows[found], places[found] != wanted
             if missing.any():
                 rows[missing] = read_points(scene, graph, windows.features, points[missing])
-        self._put(scene.frame, key, (wanted, rows))
+        self._put(scene.frame, key, (wanted, rows), wanted.nbytes + rows.nbytes)
         return rows
 
     @staticmethod
@@ -72,11 +72,10 @@ class SampleCache:
             self._entries.move_to_end(self._key(frame, key))
             return entry[1]
 
-    def _put(self, frame: Frame, key: Hashable, arrays: tuple[Any, ...]) -> None:
+    def _put(self, frame: Frame, key: Hashable, value: Any, size: int) -> None:
         if self.max_bytes:
-            size = sum(array.nbytes for array in arrays) + 1024
             with self._lock:
-                self._entries[self._key(frame, key)] = weakref.ref(frame.image), arrays, size
+                self._entries[self._key(frame, key)] = weakref.ref(frame.image), value, size + 1024
                 alive = [item for item in self._entries.items() if item[1][0]() is not None]
                 kept = np.cumsum([entry[2] for _, entry in alive][::-1]) <= self.max_bytes
                 self._entries = OrderedDict(alive[len(alive) - int(kept.sum()) :])

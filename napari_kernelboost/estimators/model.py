@@ -10,7 +10,7 @@ from napari_kernelboost.engine.stage import Stage
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.normalisation import Normalisation
 from napari_kernelboost.images.scenes import Scene, Spacing, size_factors
-from napari_kernelboost.images.statistics import Statistics
+from napari_kernelboost.images.statistics import Statistics, Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,10 @@ class Optics:
     def size_factors(self, spacing: Spacing | None) -> tuple[float, ...]:
         return size_factors(spacing, self.spacing, self.in_depth)
 
-    def scene(self, frame: Frame, statistics: Statistics, spacing: Spacing | None) -> Scene:
+    def scene(self, frame: Frame, survey: Survey, spacing: Spacing | None) -> Scene:
         z, y, x = self.size_factors(spacing)
         factors = z, y / self.structure_scale, x / self.structure_scale
-        return Scene(frame, Normalisation.of(statistics, self.reference), factors)
+        return Scene(frame, Normalisation.of(survey.like(self.reference), self.reference), factors)
 
 
 @dataclass(frozen=True, eq=False)

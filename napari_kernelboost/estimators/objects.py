@@ -11,7 +11,11 @@ from numpy.typing import NDArray
 
 from napari_kernelboost.images.components import Components
 from napari_kernelboost.images.label_values import label_dtype
+from napari_kernelboost.images.lazy import Watched
 from napari_kernelboost.images.splitting import split_touching
+from napari_kernelboost.progress import Monitor, Question
+
+_SPLITTING, _SIZING = 4.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class ObjectSettings:
         labels = [int(label) for label in classes]
         return self.background if self.background in labels else min(labels)
 
+    @property
+    def effort(self) -> float:
+        """About how many times as long as predicting these take."""
+        return _SPLITTING * self.split_touching + _SIZING * (self.min_size > 1)
+
     def rescaled(self, factors: Sequence[float] | None) -> Self:
         """These settings for an image that is resampled by `factors` to suit the model."""
         return replace(self, min_size=round(self.min_size / math.prod(factors or ())))
@@ -67,13 +76,15 @@ def segment(
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     mask: Any = None,
+    cancel: Question | None = None,
 ) -> NDArray[Any]:
     """The user's label values for probabilities of shape (classes, ...); 0 outside `mask`.
 
     `axes` are the image's, and a C in them is ignored. Left out, they are the last of TZYX.
     """
     segmentation = classify(probabilities, classes, settings, mask)
-    refine(segmentation, classes, settings, axes or "TZYX"[-segmentation.ndim :], spacing)
+    axes = axes or "TZYX"[-segmentation.ndim :]
+    refine(segmentation, classes, settings, axes, spacing, Monitor(cancel=cancel))
     return segmentation
 
 
@@ -103,15 +114,18 @@ def refine(
     classes: Sequence[int] | NDArray[Any],
     settings: ObjectSettings,
     axes: str,
-    spacing: Sequence[float] | None = None,
+    spacing: Sequence[float] | None,
+    monitor: Monitor,
 ) -> None:
     """The second half of `segment`, in place and by tiles, on a NumPy or zarr array."""
     axes = axes.replace("C", "")
     background = settings.background_label(classes)
     if settings.split_touching:
-        split_touching(segmentation, background, axes, spacing)
+        part = monitor.part(_SPLITTING / settings.effort)
+        split_touching(Watched(segmentation, part, 1.3), background, axes, spacing)
     if settings.min_size > 1:
-        components = Components(segmentation, axes, ignore=background)
+        watched = Watched(segmentation, monitor.part(_SIZING / settings.effort), 2)
+        components = Components(watched, axes, ignore=background)
         small = components.sizes < settings.min_size
         for region, objects in components.tiles():
             tile = segmentation[region]

@@ -71,8 +71,8 @@ class Prediction:
         """One time point, as the model's stages read it."""
         if time not in self._scenes:
             frame = Frame(self.image, self.image_axes, time, self.model.optics.channels)
-            statistics = (self._cache or NO_CACHE).statistics(frame)
-            self._scenes[time] = self.model.optics.scene(frame, statistics, self._spacing)
+            survey = (self._cache or NO_CACHE).survey(frame)
+            self._scenes[time] = self.model.optics.scene(frame, survey, self._spacing)
         return self._scenes[time]
 
     def probabilities(

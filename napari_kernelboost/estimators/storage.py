@@ -88,7 +88,7 @@ def checked_statistics(
 ) -> Statistics:
     rows = checked(arrays, name, np.float64, None, n_channels)
     missing = len(Statistics._fields) - len(rows)
-    require(missing in (0, 1), f"{name} has the wrong shape")  # the shading may be left out
+    require(missing in (0, 2), f"{name} has the wrong shape")  # the last two may be left out
     stored = Statistics(*np.pad(rows, [(0, missing), (0, 0)]))
     require((stored.spread >= 0) & (stored.clarity >= 0), "its statistics are negative")
     require((stored.shading >= 0) & (stored.shading <= 1), "its shading is out of range")

@@ -22,7 +22,7 @@ from napari_kernelboost.estimators.sites import Sites
 from napari_kernelboost.images.frames import Frame
 from napari_kernelboost.images.runs import find_runs
 from napari_kernelboost.images.scenes import Scene, count_channels
-from napari_kernelboost.images.statistics import Statistics, clearest
+from napari_kernelboost.images.statistics import Survey, clearest
 from napari_kernelboost.progress import Monitor, Question
 
 _FULL_COVERAGE = 0.25  # of the painted slices; from here on, labels show the true mix of classes
@@ -71,17 +71,17 @@ class Training:
             for owner, (_, time) in zip(owners, painted.frame_keys, strict=True)
         ]
 
-        def measure(frame: Frame) -> Statistics:
+        def measure(frame: Frame) -> Survey:
             Monitor(cancel=cancel).advance(0)
-            return cache.statistics(frame)
+            return cache.survey(frame)
 
-        statistics = team.map(measure, frames)
+        surveys = team.map(measure, frames)
 
         spacing = max((e.spacing for e in owners if e.spacing), key=len, default=None)
         in_depth = not settings.slicewise and any(frame.shape[0] > 1 for frame in frames)
-        scale, reference = float(settings.structure_scale), clearest(statistics)
+        scale, reference = float(settings.structure_scale), clearest(surveys)
         optics = Optics(owners[0].axes, spacing, counts[0], channels, reference, scale, in_depth)
-        scenes = list(map(optics.scene, frames, statistics, (owner.spacing for owner in owners)))
+        scenes = list(map(optics.scene, frames, surveys, (owner.spacing for owner in owners)))
 
         depth = spacing[0] / spacing[2] if spacing and len(spacing) == 3 else 1.0
         areas = [frame.shape[1] * frame.shape[2] for frame in frames]

@@ -63,8 +63,9 @@ class Components:
         rim = [int(s.start > 0 and axis != "T") for s, axis in zip(region, self._axes, strict=True)]
         outer = tuple(slice(s.start - r, s.stop) for s, r in zip(region, rim, strict=True))
         tile = np.asarray(self._labels[outer])
-        pieces, count = label(tile * (tile != self._ignore), return_num=True)
-        return tile, pieces, count, tuple(slice(r, None) for r in rim)
+        frame = tile.squeeze(self._axes.index("T")) if "T" in self._axes else tile
+        pieces, count = label(frame * (frame != self._ignore), return_num=True)
+        return tile, pieces.reshape(tile.shape), count, tuple(slice(r, None) for r in rim)
 
     def _scan(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.int64], NDArray[np.int64]]:
         """The size, value and first pixel of every piece, and the pairs that are one object."""

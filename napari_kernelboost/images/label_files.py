@@ -1,5 +1,6 @@
 """Reading strokes, truth and masks, saved as numbers, with a palette or in colour."""
 
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from napari_kernelboost.images.atomic import PathLike
 from napari_kernelboost.images.formats.endings import read_stored
 from napari_kernelboost.images.formats.stored import COLOR, Stored
-from napari_kernelboost.images.lazy import View
+from napari_kernelboost.images.lazy import Mapped, View
 from napari_kernelboost.images.strokes import whole_numbers
 from napari_kernelboost.limits import MAX_CLASSES
 
@@ -25,6 +26,7 @@ def read_labels(
     colors: dict[int, str] | None = None,
     *,
     add_colors: bool = True,
+    as_mask: bool = False,
 ) -> Any:
     """Label values, 0 where unpainted, as an array that is lazy if the file is large.
 
@@ -38,6 +40,8 @@ def read_labels(
         where that is free.
     add_colors
         If false, another colour gets its palette index, or is refused.
+    as_mask
+        Only tell 0 from the rest, which may then be any numbers.
     """
     name = Path(path).name
     if Path(path).suffix.lower() in (".jpg", ".jpeg"):
@@ -49,6 +53,7 @@ def read_labels(
             labels = _from_colors(stored, {} if colors is None else colors, add_colors)
             stated = stated.replace(COLOR, "")
         view = _arranged(labels, stated, shape, axes)
+        view = Mapped(view, partial(np.not_equal, 0)) if as_mask else view
         return whole_numbers(np.asarray(view)) if isinstance(labels, np.ndarray) else view
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None

@@ -4,6 +4,7 @@ They are not dask arrays: these import nothing, cost nothing a chunk, and may be
 inside a dask task.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_kernelboost.images.region_array import RegionArray
+from napari_kernelboost.progress import Monitor
 from napari_kernelboost.regions import Region, shape_of
 
 
@@ -78,3 +80,19 @@ class RepeatedPlane(RegionArray):
         spans = tuple(span for span, axis in zip(region, self._axes, strict=True) if axis in "YX")
         spread = tuple(slice(None) if axis in "YX" else None for axis in self._axes)
         return np.broadcast_to(np.asarray(self._plane[spans])[spread], shape_of(region)).copy()
+
+
+class Watched(RegionArray):
+    """Gives progress and cancel to whatever reads an array by parts, about `n_passes` times."""
+
+    def __init__(self, base: Any, monitor: Monitor, n_passes: float) -> None:
+        super().__init__(base.shape, base.dtype)
+        self._base, self._monitor, self._n_passes, self._n_read = base, monitor, n_passes, 0
+
+    def read(self, region: Region) -> Any:
+        self._monitor.reach(min(self._n_read / (self._n_passes * self.size), 1))
+        self._n_read += math.prod(shape_of(region))
+        return np.asarray(self._base[region])
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        self._base[key] = values

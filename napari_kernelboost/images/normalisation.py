@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from napari_kernelboost.images.statistics import Doubles, Statistics, is_known
 
 # Each pair is where something starts to apply, and where it applies in full.
-_DEBRIS = (1.3, 1.6)  # the spread, over what the gain accounts for
+_DEBRIS = (1.3, 1.6)  # spread and range, over what the gain accounts for
 _OTHER_MIX = (0.09, 0.14)  # how far the mean has moved between the extremes, as a share of them
 _OTHER_SPREAD = (0.4, 0.6)  # the log of the spread, over what extremes and noise account for
 _EMPTY = (0.4, 0.2)  # detail, relative to the painted images'
+_ABOVE_NOISE = (1.0, 2.0)  # detail
+_SAME_SHAPE = (0.4, 0.25)  # how far the mean has moved from the median, in spreads
 _OTHER_EXPOSURE = (0.15, 0.3)  # the log of an empty field's gain
 _LARGEST_VALUE = 1e4  # in standard deviations; keeps every sum finite
 
@@ -56,18 +58,19 @@ class Normalisation(NamedTuple):
 def _as_dirty(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
     """A bright fibre or speck of dirt widens the spread by more than any gain accounts for."""
     gain = np.maximum(_ratio(own.median, painted.median), _ratio(own.noise, painted.noise))
-    share = _share(own.spread / (gain * painted.spread), _DEBRIS) * (painted.clarity > 1)
+    wider = np.minimum(own.spread / painted.spread, own.span / painted.span)
+    share = _share(wider / gain, _DEBRIS) * (painted.clarity > 1)
     return share, _relit(painted, gain, own.median - gain * painted.median)
 
 
 def _as_another_mix(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
     """Light moves all statistics alike. Crowding moves mean and spread, which are then outvoted."""
-    spread, span = _ratio(own.spread, painted.spread), painted.high - painted.low
-    gain = _middle(spread, _ratio(own.high - own.low, span), _ratio(own.noise, painted.noise))
+    spread = _ratio(own.spread, painted.spread)
+    gain = _middle(spread, _ratio(own.span, painted.span), _ratio(own.noise, painted.noise))
     offsets = Statistics(*(np.array(own) - gain * np.array(painted)))
     offset = _middle(offsets.centre, offsets.low, offsets.high)
     share = np.maximum(
-        _share(abs(offsets.centre - offset) / (gain * span), _OTHER_MIX),
+        _share(abs(offsets.centre - offset) / (gain * painted.span), _OTHER_MIX),
         _share(abs(np.log(spread / gain)), _OTHER_SPREAD),
     )
     return share * (painted.clarity > 1), _relit(painted, gain, offset)
@@ -83,6 +86,9 @@ def _as_empty(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
     # A reference that is mostly noise itself says nothing about what is empty.
     can_tell = (painted.detail > 1) | (own.spread == 0)
     share = _share(own.detail / np.maximum(painted.detail, 1e-9), _EMPTY) * is_faint * can_tell
+    # A bleached frame is faint too, but stands above its noise and is as lopsided as it was.
+    own_skew, skew = ((each.centre - each.median) / each.spread for each in (own, painted))
+    share *= 1 - _share(own.detail, _ABOVE_NOISE) * _share(abs(own_skew - skew), _SAME_SHAPE)
     # A level that the painted images never reach is a background with another offset.
     is_foreign = (own.median < gain * painted.low) | (own.median > gain * painted.high)
     offset = np.maximum(is_foreign, relit) * (own.median - gain * painted.median)

@@ -15,6 +15,7 @@ _CLIPPED_SHARE = 0.001  # at each end, so that hot pixels count for nothing
 _HOT_PIXELS = 3  # so few samples on a blank background are no objects
 _CLEAREST = 30.0  # more structure than this for its noise makes an image no less empty
 _LEAST_INSIDE, _MOST_PIECES_A_ROW = 0.2, 1.5  # of an image within padding; else they are objects
+_FEW_ZEROS, _LEFT_OUT = 0.02, -1.0
 
 
 class Statistics(NamedTuple):
@@ -27,6 +28,11 @@ class Statistics(NamedTuple):
     median: Doubles  # mostly the background
     high: Doubles
     shading: Doubles  # the share of the structure's variance that is a slope or a vignette
+    zeros: Doubles  # the share of pixels that are 0 in all channels; -1 if they were left out
+
+    @property
+    def span(self) -> Doubles:
+        return self.high - self.low
 
     @property
     def noise(self) -> Doubles:
@@ -40,22 +46,41 @@ class Statistics(NamedTuple):
         return detail
 
 
-def measure(frame: Frame) -> Statistics:
-    """The zeros around a mosaic or a turned image are left out."""
+class Survey(NamedTuple):
+    """An image's statistics with its zeros, and without."""
+
+    whole: Statistics
+    inside: Statistics | None  # None if all is zero
+    is_padded: bool  # the zeros look like those around a mosaic or a turned image
+
+    def like(self, painted: Statistics) -> Statistics:
+        """Zeros are padding or background as they were in the painted images, if those had any."""
+        if painted.zeros[0] == _LEFT_OUT:
+            return self.inside or painted
+        is_padded = self.is_padded and painted.zeros[0] < _FEW_ZEROS
+        return self.inside if is_padded and self.inside else self.whole
+
+
+def measure(frame: Frame) -> Survey:
     pixels, neighbours, places = _sample(frame)
     inside = np.asarray(pixels.any(0) & neighbours.any(0))
-    if _is_padded(inside):
-        found = _measure_channels(pixels, neighbours, places, inside)
-        # Where values run right down to zero, it is a clipped background and no padding.
-        if np.all(found.low >= 0) and np.any((found.low > found.noise) & (found.spread > 0)):
-            return found
-    return _measure_channels(pixels, neighbours, places, np.ones_like(inside))
+    zeros = 1 - float(inside.mean())
+    whole = _measure_channels(pixels, neighbours, places, np.ones_like(inside), zeros)
+    if zeros < _FEW_ZEROS or zeros == 1:
+        return Survey(whole, None if zeros == 1 else whole, False)
+    found = _measure_channels(pixels, neighbours, places, inside, _LEFT_OUT)
+    return Survey(whole, found, _is_one_piece(inside) and bool(found.spread.any()))
 
 
-def clearest(measured: Sequence[Statistics]) -> Statistics:
+def clearest(surveys: Sequence[Survey]) -> Statistics:
     """The reference that a model keeps: for each channel, its clearest painted image."""
+    # Zeros that are a background in one painted image are so in all.
+    has_blanks = any(own.whole.zeros[0] >= _FEW_ZEROS and not own.is_padded for own in surveys)
+    measured = [own.whole if has_blanks else own.inside or own.whole for own in surveys]
     best = np.argmax([own.detail for own in measured], axis=0)
-    return Statistics(*np.array(measured)[best, :, np.arange(len(best))].T)
+    chosen = Statistics(*np.array(measured)[best, :, np.arange(len(best))].T)
+    zeros = [own.zeros for own in measured]
+    return chosen._replace(zeros=np.max(zeros, axis=0) if has_blanks else np.min(zeros, axis=0))
 
 
 def is_known(pixels: NDArray[Any]) -> NDArray[np.bool_]:
@@ -90,21 +115,26 @@ def _sample(frame: Frame) -> tuple[NDArray[Any], NDArray[Any], list[Doubles]]:
     return pixels, neighbours, places
 
 
-def _is_padded(inside: NDArray[np.bool_]) -> bool:
-    if not _LEAST_INSIDE <= inside.mean() < 1:
-        return False
-    n_pieces = np.count_nonzero(inside[..., 1:] > inside[..., :-1]) + inside[..., 0].sum()
-    return bool(n_pieces <= _MOST_PIECES_A_ROW * inside.any(-1).sum())
+def _is_one_piece(inside: NDArray[np.bool_]) -> bool:
+    """Dark pixels here and there make no gap."""
+    gaps = ~(inside[..., :-2] | inside[..., 1:-1] | inside[..., 2:])
+    n_pieces = np.count_nonzero(np.diff(gaps, prepend=True) & ~gaps)
+    is_compact = n_pieces <= _MOST_PIECES_A_ROW * inside.any(-1).sum()
+    return bool(is_compact and gaps.any() and inside.mean() >= _LEAST_INSIDE)
 
 
 def _measure_channels(
-    pixels: NDArray[Any], neighbours: NDArray[Any], places: list[Doubles], inside: NDArray[np.bool_]
+    pixels: NDArray[Any],
+    neighbours: NDArray[Any],
+    places: list[Doubles],
+    inside: NDArray[np.bool_],
+    zeros: float,
 ) -> Statistics:
     # The slope and the bend of the light along the rows, and along the columns.
     trends = [np.linalg.qr(np.vander(own, 3, increasing=True))[0] for own in places]
     known = inside & is_known(pixels) & is_known(neighbours)
     channels = zip(pixels, neighbours, known, strict=True)
-    return Statistics(*np.array([_measure_channel(*own, trends) for own in channels]).T)
+    return Statistics(*np.array([(*_measure_channel(*own, trends), zeros) for own in channels]).T)
 
 
 def _measure_channel(
@@ -112,7 +142,7 @@ def _measure_channel(
 ) -> tuple[float, ...]:
     pixels, neighbours = pixels[known].astype(np.float64), neighbours[known].astype(np.float64)
     if not pixels.size:
-        return (0.0,) * len(Statistics._fields)
+        return (0.0,) * 7
     ordered, cut = np.sort(pixels), int(np.ceil(_CLIPPED_SHARE * (pixels.size - 1)))
     low, high = ordered[cut], ordered[-1 - cut]
     if low >= high:  # a blank background, with perhaps a few small objects

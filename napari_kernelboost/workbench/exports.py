@@ -1,19 +1,18 @@
 """Results that leave the workbench: images, tables and batches. They run in the background."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_kernelboost.batch.job import write_images
+from napari_kernelboost.batch.job import MEASURING, WRITING, measure_result, write_images
 from napari_kernelboost.batch.options import BatchOptions, BatchReport
 from napari_kernelboost.batch.run import predict_files
 from napari_kernelboost.batch.tiling import Segmented, segmented
 from napari_kernelboost.estimators.kernelboost import KernelBoost
-from napari_kernelboost.estimators.measurements import Measurements, measure
-from napari_kernelboost.images.colors import class_names
+from napari_kernelboost.estimators.measurements import Measurements
 from napari_kernelboost.images.reading import ImageFile, open_image
 from napari_kernelboost.images.tables import write_csv
 from napari_kernelboost.images.writing import write_segmentation
@@ -51,8 +50,10 @@ class Exports:
         model, example = self._documents.finished_model(), Snapshot.of(self._current())
 
         def write(job: Job) -> None:
-            with _segmented(model, example, path, job, kind == "probabilities") as result:
-                write_images(model, _as_file(example), result, {kind: path})
+            monitor = _monitor(job)
+            first, last = monitor.part(1 - WRITING), monitor.part(WRITING)
+            with _segmented(model, example, path, first, kind == "probabilities") as result:
+                write_images(model, _as_file(example), result, {kind: path}, last)
 
         self._write(path, write)
 
@@ -114,30 +115,30 @@ def _as_file(example: Snapshot) -> ImageFile:
     return ImageFile(example.picture.data, example.picture.axes, example.picture.spacing)
 
 
-@contextmanager
+def _monitor(job: Job) -> Monitor:
+    return Monitor(job.progress, job.cancelled, message=job.message)
+
+
 def _segmented(
-    model: KernelBoost, example: Snapshot, beside: Path, job: Job, probabilities: bool = False
-) -> Iterator[Segmented]:
-    monitor = Monitor(job.progress, job.cancelled, message=job.message)
+    model: KernelBoost,
+    example: Snapshot,
+    beside: Path,
+    monitor: Monitor,
+    probabilities: bool = False,
+) -> AbstractContextManager[Segmented]:
     mask = example.mask and example.mask.data
-    with segmented(
+    return segmented(
         model, _as_file(example), beside, monitor, mask=mask, probabilities=probabilities
-    ) as result:
-        yield result
+    )
 
 
 def _measured(model: KernelBoost, example: Snapshot, job: Job) -> Measurements:
-    picture, files = example.picture, example.image.origin.files
+    files, monitor = example.image.origin.files, _monitor(job)
+    name = files[0].name if files else example.image.name
     with (
         tempfile.TemporaryDirectory() as folder,
-        _segmented(model, example, Path(folder) / "measuring", job) as result,
+        _segmented(
+            model, example, Path(folder) / "measuring", monitor.part(1 - MEASURING)
+        ) as result,
     ):
-        return measure(
-            result.segmentation,
-            picture.data,
-            picture.axes,
-            picture.spacing,
-            class_names(model.classes_, model.class_names),
-            image_name=files[0].name if files else example.image.name,
-            background=model.object_settings.background_label(model.classes_),
-        )
+        return measure_result(model, _as_file(example), result, name, monitor.part(MEASURING))

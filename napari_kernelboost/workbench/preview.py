@@ -175,6 +175,7 @@ def _segment(maps: Maps, subject: MapInputs, prediction: Any, job: Job) -> None:
         picture.axes,
         picture.spacing,
         subject.mask and subject.mask.data,
+        job.cancelled,
     )
     job.check()
     maps.arrays[SEGMENTATION][...] = segmentation

@@ -86,9 +86,8 @@ def test_a_streamed_image_equals_one_in_memory(
 def test_an_interrupted_batch_resumes_with_a_whole_table(blob_model, folder, out):
     options = BatchOptions(table=True)
     with pytest.raises(Cancelled):
-        predict_files(
-            blob_model, [folder], out, options, cancel=(out / "a_segmentation.tif").exists
-        )
+        has_begun_b = (out / ".kernelboost" / "b.json").exists
+        predict_files(blob_model, [folder], out, options, cancel=has_begun_b)
     assert names(out) == ["a_segmentation.tif"]
     fractions = []
     report = predict_files(
@@ -201,3 +200,44 @@ def test_every_scene_of_a_file_is_predicted(blob_model, blobs, tmp_path, out):
     second = tifffile.imread(out / "plate_segmentation_scene2.tif")
     np.testing.assert_array_equal(second, blob_model.predict(scenes[1]))
     assert rows(report.table)[-1]["image"] == "plate.ome.tif, scene 2"
+
+
+@pytest.mark.parametrize("axes", ["TYX", "ZYX", "TZYX"])
+def test_every_kind_of_stack_can_be_split_filtered_and_measured(blob_model, blobs, tmp_path, axes):
+    frame = np.stack([blobs()[0]] * 3) if "Z" in axes else blobs()[0]
+    stack = np.stack([frame] * 2) if "T" in axes else frame
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": axes})
+    model = with_settings(blob_model, min_size=20, split_touching=True)
+    options = BatchOptions(table=True, objects=True)
+    report = predict_files(model, [tmp_path / "a.tif"], tmp_path / "out", options)
+    assert statuses(report) == ["done"]
+    counts = [row["count"] for row in rows(report.table) if row["label"] == "2"]
+    result = open_image(tmp_path / "out" / "a_segmentation.tif").data.reshape(-1, *frame.shape)
+    assert counts == [str(label(own == 2).max()) for own in result]
+
+
+def test_progress_and_cancel_reach_past_the_prediction(blob_model, folder, out):
+    model, options = (
+        with_settings(blob_model, min_size=5, split_touching=True),
+        BatchOptions(table=True),
+    )
+    seen = []
+    predict_files(model, [folder / "a.tif"], out, options, progress=lambda at, _: seen.append(at))
+    assert seen == sorted(seen) and any(0.3 < at < 0.7 for at in seen)
+    seen.clear()
+    with pytest.raises(Cancelled):
+        predict_files(
+            model,
+            [folder / "b.tif"],
+            out,
+            options,
+            progress=lambda at, _: seen.append(at),
+            cancel=lambda: bool(seen) and seen[-1] > 0.3,
+        )
+    assert not (out / "b_segmentation.tif").exists()
+
+
+def test_a_mask_may_hold_fractions(blob_model, folder, out, tmp_path):
+    tifffile.imwrite(tmp_path / "mask.tif", mask := np.tri(60, 70, dtype=np.float32) / 2)
+    predict_files(blob_model, [folder / "a.tif"], out, BatchOptions(masks=tmp_path / "mask.tif"))
+    np.testing.assert_array_equal(open_image(out / "a_segmentation.tif").data > 0, mask > 0)

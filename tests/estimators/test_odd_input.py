@@ -127,6 +127,46 @@ def test_an_unevenly_lit_empty_field_holds_no_objects(model, light):
     assert np.mean(model.predict(empty) == 2) < 0.005
 
 
+def discs(radius, step=200):
+    y, x = np.indices((200, 200)) % step - step // 2
+    return np.hypot(y, x) < radius
+
+
+def painted(inside):
+    return (1 + inside) * (np.arange(200) % 20 == 2)[:, None]
+
+
+@pytest.mark.parametrize("shown", [(60, 200), (8, 40)], ids=["one large", "many small"])
+def test_objects_on_a_background_of_zeros_are_found_whatever_they_cover(shown):
+    texture = np.random.default_rng(0).normal(150, 15, (200, 200))
+    model = KernelBoost().fit(texture * discs(*shown), painted(discs(*shown)))
+    for inside in (discs(0), discs(35), discs(80), discs(8, 40)):
+        assert np.mean((model.predict(texture * inside) == 2) == inside) > 0.98
+
+
+@pytest.mark.parametrize("radius", [16, 17, 18, 19])
+def test_dark_pores_are_found_when_they_become_the_median(radius):
+    noise = np.random.default_rng(0).normal(0, 10, (200, 200))
+    model = KernelBoost().fit(noise + 180 - 150 * discs(8, 40), painted(discs(8, 40)))
+    pores = discs(radius, 40)
+    assert np.mean((model.predict(noise + 180 - 150 * pores) == 2) == pores) > 0.95
+
+
+@pytest.mark.parametrize("left", [0.25, 0.1])
+def test_a_bleached_frame_is_not_taken_for_empty(left):
+    noise, inside = np.random.default_rng(0).normal(100, 3, (200, 200)), discs(12, 40)
+    cells = 300 * ndimage.gaussian_filter(1.0 * inside, 1.5)
+    model = KernelBoost().fit(noise + cells, painted(inside))
+    assert np.mean((model.predict(noise + left * cells) == 2) == inside) > 0.95
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper", "n_estimators": 5}], ids=str)
+def test_a_channel_that_was_blank_in_training_is_ignored(painted_blobs, options):
+    image, strokes, _ = painted_blobs()
+    model = KernelBoost(**options).fit(blank := np.dstack([image, 0 * image]), strokes)
+    assert_array_equal(model.predict_proba(np.dstack([image, image])), model.predict_proba(blank))
+
+
 def test_a_hot_pixel_changes_nothing_far_from_it(model, blobs):
     image = blobs((150, 150), seed=1)[0].astype(np.uint16)
     expected, image[3, 3] = model.predict(image), 65535

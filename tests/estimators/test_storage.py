@@ -127,7 +127,7 @@ def test_damaged_classes_and_statistics_are_refused(archive):
             [[3, 8, 9]],
             [*"abc"],
         ],
-        "model/reference": [ones[2:], ones[:, 1:], np.nan * ones, -ones, 2 * ones],
+        "model/reference": [ones[1:], ones[3:], ones[:, 1:], np.nan * ones, -ones, 2 * ones],
     }
     for name, values in wrong.items():
         assert all(is_refused(header, arrays | {name: np.array(value)}) for value in values)

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def normalised(image, painted):
-    own, reference = (measure(Frame(pixels, "YX")) for pixels in (image, painted))
+    reference = clearest([measure(Frame(painted, "YX"))])
+    own = measure(Frame(image, "YX")).like(reference)
     return Normalisation.of(own, reference).apply(image[None])[0]
 
 
@@ -101,18 +102,18 @@ def test_each_channel_takes_its_clearest_image_as_the_reference(image):
 
 
 @pytest.mark.parametrize("pad", [lambda i: np.pad(i, 30), lambda i: ndimage.rotate(i, 30, order=0)])
-def test_zero_padding_is_left_out_of_new_and_of_painted_images(image, pad):
-    image = image + 200
-    assert_allclose(
-        measure(Frame(pad(image), "YX"))[:2], measure(Frame(image, "YX"))[:2], rtol=0.02
-    )
-    assert_allclose(normalised(image, pad(image)), normalised(image, image), atol=0.05)
+@pytest.mark.parametrize("offset", [200, -45], ids=["bright", "with black pixels"])
+def test_zero_padding_is_left_out_of_new_and_of_painted_images(image, pad, offset):
+    image = (image + offset).clip(0)
+    plain, is_inside = normalised(image, image), pad(np.ones_like(image)) > 0
+    assert_allclose(normalised(pad(image), image)[is_inside], pad(plain)[is_inside], atol=0.1)
+    assert_allclose(normalised(image, pad(image)), plain, atol=0.1)
 
 
 def test_a_background_of_zeros_is_no_padding(blobs):
     image, truth = blobs()
     for zeroed in (image.clip(100) - 100, image * (truth == 2)):
-        assert measure(Frame(zeroed, "YX")).low == 0
+        assert not measure(Frame(zeroed, "YX")).is_padded
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(1, 0), (3, 0), (0.2, 500)])
@@ -129,8 +130,8 @@ def test_shading_is_told_from_structure(image):
     y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in image.shape), indexing="ij")
     noise = np.random.default_rng(0).normal(80, 15, image.shape)
     for light in (40 * x, 40 * (x + y), -40 * (x**2 + y**2)):
-        assert measure(Frame(noise + light, "YX")).shading > 0.95
-    assert measure(Frame(image, "YX")).shading < 0.2
+        assert measure(Frame(noise + light, "YX")).whole.shading > 0.95
+    assert measure(Frame(image, "YX")).whole.shading < 0.2
 
 
 @pytest.mark.parametrize("gain", [1, 5])

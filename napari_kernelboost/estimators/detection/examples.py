@@ -75,7 +75,7 @@ def frame_of(image: Any, axes: str | None = None, n_channels: int | None = None)
 
 
 def scene_of(frame: Frame, reference: Statistics) -> Scene:
-    return Scene(frame, Normalisation.of(measure(frame), reference))
+    return Scene(frame, Normalisation.of(measure(frame).like(reference), reference))
 
 
 def cut(scene: Scene, box: Boxes, window: Window) -> Floats:
@@ -116,7 +116,7 @@ def from_patches(
     step = sum(piece.size for piece in pieces) // _MOST_MEASURED + 1
     pixels = np.hstack([piece[:, 0, ::step].reshape(n_channels, -1) for piece in pieces])
     side = int(np.sqrt(pixels.shape[1]))
-    reference = measure(Frame(pixels[:, : side**2].reshape(-1, side, side), "CYX"))
+    reference = measure(Frame(pixels[:, : side**2].reshape(-1, side, side), "CYX")).whole
     common = Normalisation.of(reference, reference)
     crops = np.stack([cut(Scene(own, common), whole_box(own), window) for own in objects + others])
     scales = (1.0, *_MISTAKEN_SCALES)

@@ -86,7 +86,10 @@ class ResultLayers:
         if preview.locations is not None and preview.locations is not self._locations:
             self._locations = preview.locations
             self._show_locations(preview.locations, maps, link)
-        self._set_visible(_HEATMAP, self._heatmap, not (self.is_hidden or self.is_inspecting))
+        sliders = shown_slices(self._viewer, link.frame)
+        is_from_above = not {"Y", "X"} & set(sliders)
+        is_wanted = is_from_above and not (self.is_hidden or self.is_inspecting)
+        self._set_visible(_HEATMAP, self._heatmap, is_wanted)
         if is_new:
             brush.pick_up()
 
