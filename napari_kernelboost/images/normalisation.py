@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from napari_kernelboost.images.statistics import Doubles, Statistics, is_known
 
 # Each pair is where something starts to apply, and where it applies in full.
-_DEBRIS = (1.3, 1.6)  # spread and range, over what the gain accounts for
+_DEBRIS = (1.3, 1.6)  # the spread, over what the gain accounts for
+_SAME_BACKGROUND = (1.0, 0.5)  # how far the median has moved from an extreme, in spreads
 _OTHER_MIX = (0.09, 0.14)  # how far the mean has moved between the extremes, as a share of them
 _OTHER_SPREAD = (0.4, 0.6)  # the log of the spread, over what extremes and noise account for
 _EMPTY = (0.4, 0.2)  # detail, relative to the painted images'
@@ -58,8 +59,13 @@ class Normalisation(NamedTuple):
 def _as_dirty(own: Statistics, painted: Statistics) -> tuple[Doubles, Doubles]:
     """A bright fibre or speck of dirt widens the spread by more than any gain accounts for."""
     gain = np.maximum(_ratio(own.median, painted.median), _ratio(own.noise, painted.noise))
-    wider = np.minimum(own.spread / painted.spread, own.span / painted.span)
-    share = _share(wider / gain, _DEBRIS) * (painted.clarity > 1)
+    share = _share(own.spread / (gain * painted.spread), _DEBRIS) * (painted.clarity > 1)
+    # In a crowd the median has left the background, and is no longer as near to either extreme.
+    below, above = (
+        abs((own.median - end) / gain - (painted.median - painted_end)) / painted.spread
+        for end, painted_end in ((own.low, painted.low), (own.high, painted.high))
+    )
+    share *= _share(np.minimum(below, above), _SAME_BACKGROUND)
     return share, _relit(painted, gain, own.median - gain * painted.median)
 
 
