@@ -10,6 +10,8 @@ from napari_kernelboost.engine.loops import sweep as loops
 from napari_kernelboost.engine.loops.lanes import LANES
 from napari_kernelboost.engine.loops.records import (
     INPUT,
+    NEAR,
+    Bytes,
     Filters,
     Floats,
     Graph,
@@ -71,6 +73,23 @@ def _mirrored(first: int, last: int, size: int, read: slice) -> Integers:
     return indices
 
 
+def _gaps(tile: Box, beyond: int, points: Integers | None) -> tuple[Integers, Bytes]:
+    """See `Rings`."""
+    depth, height, width = shape_of(tile)
+    slices, shape = np.arange(-beyond, depth + beyond), (height + 2 * NEAR, width // LANES + 1)
+    if points is None:
+        return 0 * slices, np.zeros(shape, np.uint8)
+    z, y, x = (points - [side.start for side in tile]).T
+    # A plane's row starts up to NEAR pixels left of the tile, and is read as far right of a point.
+    is_read = np.zeros((height, shape[1]), bool)
+    is_read[y, x // LANES] = is_read[y, (x + 2 * NEAR) // LANES] = True
+    rows = np.full(shape, NEAR + 1, np.uint8)
+    for gap in range(NEAR, -1, -1):
+        for first in (NEAR - gap, NEAR + gap):
+            np.copyto(rows[first : first + height], gap, where=is_read)
+    return np.abs(slices[:, None] - np.unique(z)).min(1), rows
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """The memory and input of one pass down `tile`, which holds the box that was asked for."""
@@ -81,7 +100,10 @@ class Sweep:
     first_row: int  # negative: the planes that lead need a run-up
 
     @classmethod
-    def over(cls, volume: Volume, box: Box, needs: Needs) -> "Sweep":
+    def over(
+        cls, volume: Volume, box: Box, needs: Needs, points: Integers | None = None
+    ) -> "Sweep":
+        """With `points`, the planes are right only where these read them."""
         grid = 1 << int(needs.graph.shifts.max())  # coarse planes keep the image's own grid
         top, left = (side.start - side.start % grid for side in box[1:])
         depth, width = shape_of(box)[0], -(-(box[2].stop - left) // LANES) * LANES
@@ -99,7 +121,8 @@ class Sweep:
             np.empty(len(needs.graph.taps.planes), np.int64),
         )
         row_counts, margins = needs.row_counts, needs.margins
-        rings = Rings(memory, starts, pitches, row_counts, margins, depth, width, addresses)
+        gaps = _gaps(tile, int(needs.halo[0]), points)
+        rings = Rings(memory, starts, pitches, row_counts, margins, depth, width, addresses, *gaps)
         source = Source(volume.read(read), slices, rows, columns, needs.halo)
         return cls(tile, rings, source, -2 * int(margins[:, 1].max()))
 
@@ -114,7 +137,7 @@ def bounding_box(points: Integers) -> Box:
 
 def read_points(volume: Volume, graph: Graph, filters: Filters, points: Integers) -> Floats:
     """(points, filters) responses at (z, y, x) points that lie within one tile's span."""
-    sweep = Sweep.over(volume, bounding_box(points), Needs.of(graph, filters))
+    sweep = Sweep.over(volume, bounding_box(points), Needs.of(graph, filters), points)
     order = np.lexsort((points[:, 2], points[:, 0], points[:, 1]))
     out = np.empty((len(points), len(filters.starts) - 1), np.float32)
     local = np.ascontiguousarray(points[order] - sweep.corner, np.int64)

@@ -18,6 +18,7 @@ from napari_kernelboost.images.scenes import Scene
 from napari_kernelboost.progress import Monitor
 
 _MOST_SAMPLED_FRAMES = 8
+_ROW_STEP = 11  # planes need not be computed between the rows that are read
 _ROBERTS_STEPS = (0, 0.7548776662, 0.5698402910)  # cover a square more evenly than chance does
 
 
@@ -30,7 +31,9 @@ def _unpainted_points(scenes: Sequence[Scene], count: int) -> tuple[Integers, In
     for frame in frames:
         boxes = [[(s.start, s.stop) for s in box] for box in sample_boxes(scenes[frame].shape)]
         low, high = np.moveaxis(np.array(boxes)[np.arange(each) * len(boxes) // each], 2, 0)
-        positions.append(low + (places * (high - low)).astype(np.int64))
+        offsets = (places * (high - low)).astype(np.int64)
+        offsets[:, 1] -= offsets[:, 1] % _ROW_STEP * (scenes[frame].shape[1] > _ROW_STEP**2)
+        positions.append(low + offsets)
     return np.repeat(frames, each), np.concatenate(positions)
 
 

@@ -159,3 +159,20 @@ def test_pauses_for_progress_and_cancel_change_nothing(monkeypatch):
     assert_allclose(fractions, np.arange(1, 21) / 20)
     with pytest.raises(Cancelled):
         fitted.score_tile(volume, box, Monitor(cancel=lambda: True))
+
+
+@pytest.mark.parametrize(
+    ("pyramid", "shape"),
+    [
+        (Pyramid(1), (1, 90, 300)),
+        (Pyramid(1, tied=False), (1, 60, 200)),
+        (Pyramid(1, voxel_depth=3.0), (14, 30, 70)),
+    ],
+)
+def test_scattered_points_read_what_they_would_among_all_others(pyramid, shape):
+    windows, rng = pyramid_windows(pyramid), np.random.default_rng(0)
+    volume, points = ArrayVolume(rng.normal(size=(1, *shape))), every_point(shape)
+    every = read_points(volume, windows.planes.graph, windows.features, points)
+    for chosen in rng.integers(len(points), size=(40, 4)):
+        found = read_points(volume, windows.planes.graph, windows.features, points[chosen])
+        assert_array_equal(found, every[chosen])

@@ -12,6 +12,7 @@ Bytes = NDArray[np.uint8]
 
 # What a plane does with its weighted taps.
 INPUT, SUM, MAX, MIN, NORM, HALVE = range(6)
+NEAR = 16  # pixels: a plane that is needed no further around points is computed only there
 
 
 class Filters(NamedTuple):
@@ -46,6 +47,10 @@ class Rings(NamedTuple):
     depth: int
     width: int
     addresses: Integers  # scratch, one a tap
+    # How far each slice of the tile and its halo lies from the nearest point that is read; and
+    # each 64 pixels of a row, from NEAR rows above the tile. 0 where all pixels are read.
+    slice_gaps: Integers
+    row_gaps: Bytes
 
 
 class Source(NamedTuple):

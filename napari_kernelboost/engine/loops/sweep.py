@@ -14,6 +14,7 @@ from napari_kernelboost.engine.loops.records import (
     HALVE,
     INPUT,
     MAX,
+    NEAR,
     NORM,
     SUM,
     Bytes,
@@ -92,11 +93,15 @@ def _fraction(place: int, shift: int) -> np.float32:
 
 
 @inner
-def _compute_row(graph: Graph, rings: Rings, plane: int, target: int, count: int) -> None:
+def _compute_row(graph: Graph, rings: Rings, plane: int, row: int, target: int, count: int) -> None:
     memory, addresses, weights = rings.memory, rings.addresses, graph.taps.weights
     first, last = graph.taps.starts[plane], graph.taps.starts[plane + 1]
     operation = graph.operations[plane]
+    lead = rings.margins[plane, 1]
+    is_local = max(lead, rings.margins[plane, 2]) <= NEAR and graph.shifts[plane, 1] == 0
     for x in range(0, count, LANES):
+        if is_local and rings.row_gaps[index(row + NEAR), index(x // LANES)] > lead:
+            continue
         if operation == SUM:
             total = respond(memory, x, addresses, weights, first, last)
         elif operation == HALVE:
@@ -130,6 +135,8 @@ def advance(graph: Graph, rings: Rings, source: Source, first_row: int, last_row
             count = rings.width - 2 * left >> graph.shifts[plane, 1]
             first, last = graph.taps.starts[plane], graph.taps.starts[plane + 1]
             for z in range(-beyond, rings.depth + beyond):
+                if rings.slice_gaps[z + source.halo[0]] > beyond:
+                    continue
                 target = _address(graph, rings, plane, z, row, left)
                 if graph.operations[plane] == INPUT:
                     slice_read = source.slices[z + source.halo[0]]
@@ -139,7 +146,7 @@ def advance(graph: Graph, rings: Rings, source: Source, first_row: int, last_row
                         rings.memory[index(target + x)] = pixels[index(column)]
                 else:
                     _locate(graph, rings, graph.taps, first, last, z, row, left, rings.addresses)
-                    _compute_row(graph, rings, plane, target, count)
+                    _compute_row(graph, rings, plane, row, target, count)
 
 
 @loop
