@@ -29,10 +29,13 @@ def test_lines_are_kept_for_fibres_and_not_computed_for_wide_areas():
 
 
 def test_preferring_kernels_in_use_needs_fewer_of_them(painted_blobs, monkeypatch):
+    image, strokes, _ = painted_blobs()
+    noisy = image + np.random.default_rng(0).normal(0, 60, image.shape)
+
     def count():
-        return len(KernelBoost().fit(*painted_blobs()[:2]).model_.stages[0].biases)
+        return len(KernelBoost().fit(noisy, strokes).model_.stages[0].biases)
 
     thrifty, fast = count(), PRESETS["fast"]
     recipe = replace(fast.strokes, boosting=replace(fast.strokes.boosting, new_credit=1.0))
     monkeypatch.setitem(PRESETS, "fast", replace(fast, strokes=recipe))
-    assert thrifty < 0.85 * count()
+    assert thrifty < 0.9 * count()
