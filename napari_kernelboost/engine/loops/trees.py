@@ -154,7 +154,8 @@ def _fit_leaves(
             step = min(max(step, -_LARGEST_STEP), _LARGEST_STEP) * (n_classes - 1) / n_classes
             steps[label, leaf, 0] = step - steps[0, leaf, 0] if label else step
             largest = max(largest, abs(steps[label, leaf, 0]) if label else 0.0)
-    largest = np.exp2(np.ceil(np.log2(largest)))  # so that many trees share a scale
+    if not rule.line_search:  # which would give each tree its own scale anyway
+        largest = np.exp2(np.ceil(np.log2(largest)))  # so that many trees share a scale
     grown.trees.scales[tree] = largest / 127
     for output in range(n_classes - 1):
         for leaf in range(n_leaves):
